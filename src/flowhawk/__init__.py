@@ -1,0 +1,1 @@
+"""flowhawk: a network intrusion detector."""

@@ -1,0 +1,1 @@
+"""Verdicts to a few explained alerts."""

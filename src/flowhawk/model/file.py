@@ -1,0 +1,65 @@
+"""The model file: a zip of one JSON manifest and up to two ONNX graphs. It holds no code and no pickle."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from flowhawk.schema.errors import InputError
+from flowhawk.schema.files import whole_file
+
+FORMAT_VERSION = 1
+BUNDLED_MODEL = Path(__file__).parent.parent / "data" / "default.fhm"
+MAX_MEMBER_BYTES = 1 << 30
+_PARTS = ("rows", "hosts")
+
+
+@dataclass
+class Part:
+    """One exported graph, and the JSON settings that its judge needs."""
+
+    graph: bytes
+    settings: dict[str, Any]
+
+
+@dataclass
+class Model:
+    """A trained model. It has one part or both."""
+
+    architecture: str
+    rows: Part | None = None
+    """Judges a flow alone, from a table's columns."""
+    hosts: Part | None = None
+    """Judges a flow against its host's earlier flows, from the flow summary."""
+    provenance: dict[str, Any] = field(default_factory=dict)
+    """What it was trained on, how, and its figures."""
+
+    def save(self, path: Path) -> None:
+        parts = {name: part for name in _PARTS if (part := getattr(self, name))}
+        manifest = {"format": FORMAT_VERSION, "architecture": self.architecture, "provenance": self.provenance}
+        manifest |= {name: part.settings for name, part in parts.items()}
+        members = {"manifest.json": json.dumps(manifest).encode()} | {f"{n}.onnx": p.graph for n, p in parts.items()}
+        with whole_file(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+            for name, content in members.items():
+                # ZipInfo's fixed date keeps equal models equal byte for byte.
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+
+def load_model(path: str | Path | None = None) -> Model:
+    """Open a model file, or the bundled model."""
+    path = Path(path or BUNDLED_MODEL)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if any(member.file_size > MAX_MEMBER_BYTES for member in archive.infolist()):
+                raise InputError(f"{path}: a part of the model is larger than the limit of 1 GiB")
+            manifest = json.loads(archive.read("manifest.json"))
+            if manifest["format"] > FORMAT_VERSION:
+                raise InputError(f"{path}: model format {manifest['format']} needs a newer flowhawk")
+            parts = {name: Part(archive.read(f"{name}.onnx"), manifest[name]) for name in _PARTS if name in manifest}
+            return Model(manifest["architecture"], parts.get("rows"), parts.get("hosts"), manifest["provenance"])
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: not a flowhawk model file, or a damaged one") from error

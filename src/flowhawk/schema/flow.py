@@ -1,0 +1,106 @@
+"""The flow summary: what the meter and every flow log can say of a flow, in one layout."""
+
+from __future__ import annotations
+
+import ipaddress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SECOND = 1_000_000
+"""Every time and duration is in whole microseconds."""
+
+LOOK_AFTER = 3 * SECOND
+"""A flow from packets is judged as it stands this long after its first packet, ended or not."""
+
+ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
+FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = 1, 2, 4, 8, 16, 32, 64, 128
+
+# Bits of the `facts` field. A field that no bit vouches for is 0.
+HAS_FLAGS = 1  # SYN, FIN and RST in fwd_flags and bwd_flags cover all of the flow's packets
+HAS_SIZES = 2  # fwd_max and bwd_max
+HAS_SHAPE = 4  # the fields that only packets give
+EARLY = 8  # measured LOOK_AFTER from the start, not at the end
+CONTINUED = 16  # carries on a connection that an earlier flow began
+COARSE_TIME = 32  # the start is known to the second at best
+MINUTE_TIME = 64  # the start is known to the minute at best
+
+FLOW = np.dtype(
+    [
+        ("start", "i8"),  # since 1970, UTC
+        ("duration", "i8"),
+        ("src_hi", "u8"),  # the 128-bit address as two numbers; IPv4 is ::ffff:a.b.c.d
+        ("src_lo", "u8"),
+        ("dst_hi", "u8"),
+        ("dst_lo", "u8"),
+        ("fwd_bytes", "i8"),  # transport payload
+        ("bwd_bytes", "i8"),
+        ("fwd_headers", "u4"),  # bytes of link, IP and transport headers; estimated where a log does not say
+        ("bwd_headers", "u4"),
+        ("fwd_packets", "u4"),
+        ("bwd_packets", "u4"),
+        ("fwd_data_packets", "u4"),  # HAS_SHAPE: packets with payload
+        ("bwd_data_packets", "u4"),
+        ("turns", "u4"),  # HAS_SHAPE: runs of payload from one side; a request and its reply make 2
+        ("last_data", "u4"),  # HAS_SHAPE: time from the start to the last payload
+        ("fwd_spread", "f4"),  # HAS_SHAPE: standard deviation of the side's payload sizes above 0
+        ("bwd_spread", "f4"),
+        ("fwd_changes", "u2"),  # HAS_SHAPE: payloads whose size differs from the side's one before; saturates
+        ("bwd_changes", "u2"),
+        ("fwd_first", "u2"),  # HAS_SHAPE: the side's first payload size; saturates
+        ("bwd_first", "u2"),
+        ("fwd_max", "u2"),  # HAS_SIZES: the side's largest payload; saturates
+        ("bwd_max", "u2"),
+        ("sport", "u2"),  # ICMP: the type, and in dport the code
+        ("dport", "u2"),
+        ("protocol", "u1"),
+        ("fwd_flags", "u1"),  # the TCP flags of the side's packets, or-ed
+        ("bwd_flags", "u1"),
+        ("facts", "u1"),
+        ("speakers", "u1"),  # HAS_SHAPE: 1 when the first payload went backward, plus 2 when the last did
+    ],
+    align=True,
+)
+
+IPV4_PREFIX = 0xFFFF << 32
+"""The low half of ::ffff:0.0.0.0."""
+
+
+@dataclass
+class FlowBatch:
+    """Flows from a meter or a table. The fields that are present have a row for each flow."""
+
+    flows: np.ndarray | None
+    """FLOW records; None when the source has no addresses, no times or no traffic counts."""
+    columns: pl.DataFrame | None = None
+    """The source's own columns, CIC features under their standard names; None when none were asked for."""
+    usable: np.ndarray | None = None
+    """False for a table row that cannot be judged; None when all can."""
+    dialect: str = "standard"
+
+    def __len__(self) -> int:
+        if self.flows is not None:
+            return len(self.flows)
+        return 0 if self.columns is None else len(self.columns)
+
+
+def address_text(hi: int, lo: int) -> str:
+    address = ipaddress.IPv6Address(int(hi) << 64 | int(lo))
+    return str(address.ipv4_mapped or address)
+
+
+def address_range(cidr: str) -> tuple[int, int]:
+    """The first and last 128-bit address of a range such as 192.0.2.0/24, or of one address."""
+    network = ipaddress.ip_network(cidr, strict=False)
+    prefix = IPV4_PREFIX if network.version == 4 else 0
+    return prefix | int(network.network_address), prefix | int(network.broadcast_address)
+
+
+def within(hi: np.ndarray, lo: np.ndarray, cidr: str) -> np.ndarray:
+    """Which addresses lie in the range."""
+    (first_hi, first_lo), (last_hi, last_lo) = (divmod(end, 1 << 64) for end in address_range(cidr))
+    return (hi >= first_hi) & (hi <= last_hi) & (lo >= first_lo) & (lo <= last_lo)
