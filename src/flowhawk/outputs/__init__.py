@@ -1,0 +1,1 @@
+"""Everything that flowhawk writes or shows."""

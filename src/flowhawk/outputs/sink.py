@@ -1,0 +1,43 @@
+"""The contract between a detection run and its outputs."""
+
+import numpy as np
+
+from flowhawk.alerts.alert import Alert
+from flowhawk.schema.tally import Tally
+
+DROPPED = "packets dropped by the kernel"
+"""The reason under which a live source counts its drops in the tally."""
+
+
+class Sink:
+    """An output. A run ends with exactly one call of `close` or `abort`; each sink overrides what it needs."""
+
+    wants_ended = False
+    """Whether the run must also follow each flow to its end, and call `ended`."""
+
+    def alert(self, alert: Alert) -> None:
+        """An incident began or grew."""
+
+    def verdicts(self, records: np.ndarray, names: tuple[str, ...], has_flows: bool, source: str = "") -> None:
+        """Judged records ("flow", "row", "verdict", "score"), a table's in input order.
+
+        `names` turns a verdict code into text: 0 is benign and 1 is skipped. `source` is the table's path.
+        """
+
+    def traffic(self, flows: np.ndarray, flagged: np.ndarray) -> None:
+        """Judged FLOW records in time order, and which of them are not benign."""
+
+    def ended(self, flows: np.ndarray) -> None:
+        """FLOW records of whole flows."""
+
+    def tick(self, now: int, tally: Tally) -> None:
+        """The wall clock of a run without an end, in microseconds, about once a second."""
+
+    def reopen(self) -> None:
+        """Let go of files and connections and take them up again, as after a log rotation."""
+
+    def close(self, tally: Tally) -> None:
+        """The run is complete: finish the output."""
+
+    def abort(self) -> None:
+        """The run failed: leave no partial file behind."""
