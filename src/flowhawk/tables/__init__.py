@@ -1,0 +1,1 @@
+"""Flow tables and logs to flows: CSV, Parquet, Zeek and Suricata."""
