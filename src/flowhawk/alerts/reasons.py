@@ -1,0 +1,147 @@
+"""Why the model flagged an incident's flows, found by asking it again with groups of inputs made ordinary."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from flowhawk.alerts.sentences import count_text, time_text
+from flowhawk.model.hosts import HostJudge
+from flowhawk.model.inputs import INPUTS
+from flowhawk.model.judge import Judge, Judged
+from flowhawk.model.rows import RowJudge
+from flowhawk.schema.families import BENIGN
+from flowhawk.schema.features import FEATURES, MICROSECONDS
+
+MAX_REASONS = 3
+MIN_SHARE = 0.15
+"""A group is a reason if it moved the log-odds by this share of what the strongest did."""
+
+Values = dict[str, float]
+
+
+def _pace(v: Values) -> str:
+    if v["source_gap"] > 1:
+        return f"a new flow every {time_text(v['source_gap'])}, {v['source_lasting']:,.0f} in about 10 min"
+    return f"{count_text(v['source_recent'], 'flow')} from this source in about 5 s"
+
+
+def _repeats(v: Values) -> str:
+    if v["service_lasting"] < 1.5:
+        return "each port on a target was tried only once"
+    return f"{v['service_lasting']:,.0f} flows to the same service, {time_text(v['service_gap'])} apart"
+
+
+def _state(v: Values) -> str:
+    if not v["answered"]:
+        return "the target did not answer"
+    if not v["tcp"]:
+        return "the target answered"
+    if v["bwd_rst"] and not v["bwd_syn"]:
+        return "the target reset the connections"
+    closed = v["fwd_fin"] or v["bwd_fin"] or v["fwd_rst"] or v["bwd_rst"]
+    return f"connections were {'closed' if closed else 'still open'} after {time_text(v['duration'])}"
+
+
+def _exchange(v: Values) -> str:
+    turns = f" in {count_text(v['turns'], 'turn')}" if v["turns"] > 2 else ""
+    return f"a typical flow had {count_text(v['fwd_packets'], 'packet')} out and {v['bwd_packets']:,.0f} back{turns}"
+
+
+def _sizes(v: Values) -> str:
+    if not v["fwd_bytes"] and not v["bwd_bytes"]:
+        return "the flows carried no data"
+    return f"a typical flow sent {count_text(v['fwd_bytes'], 'byte')} and received {v['bwd_bytes']:,.0f}"
+
+
+def _variety(v: Values) -> str:
+    return f"within a flow, requests varied by {count_text(v['fwd_spread'], 'byte')}, replies by {v['bwd_spread']:,.0f}"
+
+
+def _load(v: Values) -> str:
+    sources = f", from {v['target_novel']:,.0f} new sources" if v["target_novel"] > 2 else ""
+    return f"the target got {count_text(v['target_recent'], 'flow')} in about 5 s{sources}"
+
+
+# An input belongs to the first group that has one of its words; inputs in no group are never changed.
+_GROUPS: tuple[tuple[tuple[str, ...], Callable[[Values], str]], ...] = (
+    (("_failed",), lambda v: f"{v['source_failed']:.0%} of the source's flows were refused or unanswered"),
+    (("_held",), lambda v: f"{v['listener_held']:.0%} of the connections to the service were held open"),
+    (("_alike", "service_novel"), lambda v: f"{v['source_alike']:.0%} of the flows had the size of the one before"),
+    (("_irregular",), lambda v: f"the gaps between flows varied by about {2 * v['source_irregular']:.0%}"),
+    (("pair_novel", "_port"), lambda v: f"{count_text(v['pair_novel'], 'new port')} tried on one host"),
+    (("source_novel", "port_novel", "_peer"), lambda v: f"{count_text(v['source_novel'], 'new host')} contacted"),
+    (("service_",), _repeats),
+    (("source_", "pair_", "port_"), _pace),
+    (("target_gap", "target_recent", "target_lasting", "target_novel", "target_packets", "listener_"), _load),
+    (("_spread", "_changes"), _variety),
+    (("_bytes", "_max", "d_first"), _sizes),
+    (("_packets", "turns", "_spoke_"), _exchange),
+    (("answered", "_syn", "_ack", "_fin", "_rst", "duration", "last_data"), _state),
+)
+_GROUP_OF = np.array(
+    [next((at for at, (words, _) in enumerate(_GROUPS) if any(w in name for w in words)), -1) for name in INPUTS]
+)
+
+
+def _strongest(
+    odds: Callable[[np.ndarray], np.ndarray], inputs: np.ndarray, typical: np.ndarray, group_of: np.ndarray
+) -> list[int]:
+    """Groups by their effect on the log-odds: what is lost without the group, plus what it gives alone."""
+    groups = group_of == np.arange(group_of.max() + 1)[:, None]
+    rest = group_of < 0
+    kept = np.concatenate((~groups, groups | rest, [np.ones_like(rest), rest]))
+    results = odds(np.where(kept, inputs[:, None], typical).astype(np.float32)).mean(axis=0)
+    effects = results[-2] - results[: len(groups)] + results[len(groups) : -2] - results[-1]
+    ranked = np.argsort(-effects.round(2), kind="stable")[:MAX_REASONS].tolist()
+    return ranked[:1] + [group for group in ranked[1:] if effects[group] > MIN_SHARE * abs(effects[ranked[0]])]
+
+
+def _host_reasons(hosts: HostJudge, family: str, inputs: np.ndarray) -> list[str]:
+    column = hosts.families.index(family)
+    groups = _strongest(lambda tried: hosts.replay(tried)[..., column], inputs, hosts.typical, _GROUP_OF)
+    values = dict(zip(INPUTS, _middle(inputs).tolist(), strict=True))
+    return [_GROUPS[group][1](values) for group in groups]
+
+
+def _row_reasons(rows: RowJudge, columns: np.ndarray) -> list[str]:
+    benign = np.array(rows.families) == BENIGN
+
+    def odds(tried: np.ndarray) -> np.ndarray:
+        probabilities = rows.probabilities(tried.reshape(-1, tried.shape[-1])).reshape(*tried.shape[:2], -1) + 1e-20
+        return np.log(probabilities[..., ~benign].sum(axis=-1) / (probabilities[..., benign].sum(axis=-1) + 1e-20))
+
+    values = _middle(columns)
+    drivers = _strongest(odds, columns[-8:], rows.typical, np.arange(len(rows.inputs)))
+    return [_column_text(rows, rows.inputs[at], float(values[at]), float(rows.typical[at])) for at in drivers]
+
+
+def _column_text(rows: RowJudge, name: str, value: float, typical: float) -> str:
+    if name in rows.text_inputs or not np.isfinite([value, typical]).all():
+        return f"the value of {name}"
+    meaning, unit = (FEATURES[name].meaning, FEATURES[name].unit) if name in FEATURES else (name, "")
+    seen, usual = (
+        time_text(max(amount, 0) / 1e6) if unit == MICROSECONDS else f"{round(amount, 1):,g} {unit}".strip()
+        for amount in (value, typical)
+    )
+    return f"{meaning}: {seen}, where {usual} is typical"
+
+
+def _middle(values: np.ndarray) -> np.ndarray:
+    """A median that one of the flows really had."""
+    return np.sort(values, axis=0)[len(values) // 2]
+
+
+def reasons(judge: Judge, family: str, sample: Judged) -> tuple[str, ...]:
+    """From the part of the model that flagged most of the sample."""
+    by_rows = sample.records["by_rows"]
+    found: Sequence[str] = ()
+    if judge.hosts and 2 * by_rows.sum() <= len(sample):
+        found = _host_reasons(judge.hosts, family, sample.inputs[~by_rows])
+    elif judge.rows:
+        found = _row_reasons(judge.rows, sample.records["columns"][by_rows])
+    return tuple(found)
+
+
+def nearest_family(hosts: HostJudge, sample: Judged) -> str:
+    """The known family that an anomaly is most like."""
+    return hosts.families[int(hosts.replay(sample.inputs[:, None])[:, 0, :-1].mean(axis=0).argmax())]

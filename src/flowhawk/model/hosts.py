@@ -1,0 +1,63 @@
+"""Runs the host network: one GRU step for each flow, with a state for each source."""
+
+import numpy as np
+
+from flowhawk.model.context import Context
+from flowhawk.model.file import Part
+from flowhawk.model.inputs import INPUTS, gather_inputs
+from flowhawk.model.runtime import open_graph
+from flowhawk.schema.errors import InputError
+
+STEPS_AT_ONCE = 2048
+"""Flows in one call of the graph: few enough that its layers stay in the processor's cache."""
+
+
+class HostJudge:
+    """Gives each flow the log-odds of each attack family against benign, and last of being an anomaly."""
+
+    def __init__(self, part: Part) -> None:
+        if tuple(part.settings["inputs"]) != INPUTS:
+            raise InputError("the model takes flow inputs that this flowhawk does not measure; upgrade flowhawk")
+        self.families: tuple[str, ...] = tuple(part.settings["families"])
+        self.typical = np.array(part.settings["typical"], np.float32)
+        self.context = Context()
+        self._graph = open_graph(part.graph)
+        self._states = np.zeros((self.context.source_slots, part.settings["state_size"]), np.float32)
+
+    def step(self, flows: np.ndarray, target_inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs and the log-odds of the stream's next flows."""
+        source_inputs, episodes, slots = self.context.by_source(flows, target_inputs)
+        inputs = gather_inputs(flows, target_inputs, source_inputs)
+        odds = np.empty((len(flows), len(self.families)), np.float32)
+        states = np.empty((len(flows), self._states.shape[1]), np.float32)
+        for alike in episodes:
+            width = STEPS_AT_ONCE // len(alike)
+            for first in range(0, alike.shape[1], width):
+                numbers = alike[:, first : first + width]
+                opening = slots[numbers[0]]
+                state = np.zeros((len(opening), states.shape[1]), np.float32)
+                state[opening >= 0] = self._states[opening[opening >= 0]]
+                odds[numbers], states[numbers[-1]] = self._run(inputs.take(numbers, axis=0), state)
+        if episodes:
+            # In flow order, so that a slot keeps the state of its latest episode.
+            last = np.sort(np.concatenate([alike[-1] for alike in episodes]))
+            self._states[np.maximum(slots[last], ~slots[last])] = states[last]
+        return inputs, odds
+
+    def decide(self, odds: np.ndarray, shift: float = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Each flow's likeliest attack family, and its score."""
+        known = np.ascontiguousarray(odds[:, :-1].T)
+        best = known.max(axis=0)
+        attack, anomaly = best + np.log(np.exp(known - best).sum(axis=0)), odds[:, -1]
+        # An anomaly is what no known family accounts for.
+        unknown = (attack + shift <= 0) & (anomaly > np.maximum(attack, -shift))
+        family = np.where(unknown, len(self.families) - 1, known.argmax(axis=0))
+        return family, 1 / (1 + np.exp(-np.clip(np.where(unknown, anomaly, attack) + shift, -30, 30)))
+
+    def replay(self, inputs: np.ndarray) -> np.ndarray:
+        """Log-odds for (step, episode, input) sequences that start afresh. No host's state changes."""
+        return self._run(inputs, np.zeros((inputs.shape[1], self._states.shape[1]), np.float32))[0]
+
+    def _run(self, inputs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        odds, next_state = self._graph.run(None, {"inputs": inputs, "state": state[None]})
+        return odds, next_state[0]

@@ -1,0 +1,93 @@
+"""A capped table of fading counts: what the model remembers of a host, a pair of hosts or a service."""
+
+import numpy as np
+
+from flowhawk.schema.compiled import inlined
+from flowhawk.schema.flow import SECOND
+
+RECENT = 5.0
+LASTING = 600.0
+"""Counts fade by a factor of e in this many seconds, so they read as "flows in about the last 5 s, or 10 min"."""
+FORGET = 7200.0
+"""Seconds of silence after which a key is new again."""
+PROBES = 8
+"""A key can stand in this many slots. The bound holds whatever addresses an attacker chooses."""
+ALIKE = 0.1
+"""Two flows are alike when their payloads differ by less than this share."""
+SMOOTHING = 0.15
+
+TRAITS = ("gap", "recent", "lasting", "failed", "novel", "held", "alike", "irregular", "packets")
+"""What `observe` reports, in its order: seconds since the key's last flow; the two flow counts; the share that failed;
+the count that brought a new peer or port; the share held open; the share like the flow before; how much the gaps
+vary; and recent packets."""
+
+ENTRY = np.dtype(
+    [("key", "u8"), ("last", "i8")] + [(name, "f4") for name in (*TRAITS, "fwd_bytes", "bwd_bytes")] + [("flows", "u4")]
+)
+
+
+@inlined
+def mix(key: int, value: int) -> np.uint64:
+    mixed = (np.uint64(key) ^ np.uint64(value)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return mixed ^ (mixed >> np.uint64(29))
+
+
+@inlined
+def find(table: np.ndarray, key: int, now: int) -> int:
+    """The key's slot; its `flows` is 0 if the key is new. A full table drops its least active keys first,
+    so that a flood of one-off sources does not push out a host that keeps coming back."""
+    tag = np.uint64(key) | np.uint64(1)
+    home = np.int64(tag >> np.uint64(16))
+    chosen, least = 0, np.inf
+    for probe in range(PROBES):
+        slot = (home + probe) & (len(table) - 1)
+        entry = table[slot]
+        idle = abs(now - entry.last) / SECOND
+        if entry.key == tag and idle < FORGET:
+            return slot
+        if entry.key == tag or entry.key == 0:
+            chosen = slot
+            break
+        activity = entry.lasting / (RECENT + idle) if idle < FORGET else 0.0
+        if activity < least:
+            chosen, least = slot, activity
+    table[chosen].key = tag
+    table[chosen].flows = 0
+    return chosen
+
+
+@inlined
+def observe(entry: np.record, flow: np.record, failed: bool, held: bool, novel: bool, out: np.ndarray, at: int) -> None:
+    """Count a flow into the entry, and write the entry's TRAITS to the flat array `out` from `at` on."""
+    if entry.flows == 0:
+        gap = FORGET
+        entry.recent = entry.lasting = entry.novel = entry.packets = entry.alike = entry.failed = entry.held = 0
+        entry.irregular = 1
+    else:
+        gap = max(flow.start - entry.last, 0) / SECOND
+        recent, lasting = np.exp(np.float32(-gap / RECENT)), np.exp(np.float32(-gap / LASTING))
+        entry.recent *= recent
+        entry.packets *= recent
+        entry.lasting *= lasting
+        entry.novel *= lasting
+        change = abs(flow.fwd_bytes - entry.fwd_bytes) / (flow.fwd_bytes + entry.fwd_bytes + 16)
+        change += abs(flow.bwd_bytes - entry.bwd_bytes) / (flow.bwd_bytes + entry.bwd_bytes + 16)
+        entry.alike += SMOOTHING * ((change < ALIKE) - entry.alike)
+        entry.irregular += SMOOTHING * (abs(gap - entry.gap) / (gap + entry.gap + 1e-4) - entry.irregular)
+    entry.flows = entry.flows % (1 << 31) + 1
+    entry.last, entry.gap = flow.start, gap
+    entry.fwd_bytes, entry.bwd_bytes = flow.fwd_bytes, flow.bwd_bytes
+    entry.recent += 1
+    entry.lasting += 1
+    entry.novel += novel
+    entry.packets += flow.fwd_packets
+    weight = max(1 / entry.lasting, 1 / 32)  # A share follows the last few dozen flows at most.
+    entry.failed += weight * (failed - entry.failed)
+    entry.held += weight * (held - entry.held)
+    # Shares that fade for ever would reach denormal floats, which are slow.
+    entry.failed, entry.held = max(entry.failed, 1e-6), max(entry.held, 1e-6)
+    entry.alike, entry.irregular = max(entry.alike, 1e-6), max(entry.irregular, 1e-6)
+    out[at], out[at + 1], out[at + 2] = gap, entry.recent, entry.lasting
+    out[at + 3], out[at + 4], out[at + 5] = entry.failed, entry.novel, entry.held
+    out[at + 6], out[at + 7], out[at + 8] = entry.alike, entry.irregular, entry.packets
