@@ -1,0 +1,1 @@
+"""Training the half of the hybrid that follows each host through time."""
