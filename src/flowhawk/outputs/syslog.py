@@ -1,0 +1,159 @@
+"""Alerts to a syslog server, as RFC 5424 messages whose text is the EVE record."""
+
+import os
+import socket
+import threading
+from collections import deque
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from flowhawk.alerts.alert import Alert
+from flowhawk.outputs.eve_records import alert_record, encode
+from flowhawk.outputs.outage import Outage
+from flowhawk.outputs.sink import Sink
+from flowhawk.outputs.wording import moment
+from flowhawk.schema.errors import InputError
+from flowhawk.schema.tally import Tally
+
+DEFAULT_PORT = 514
+FACILITY = 16
+"""local0."""
+LEVELS = {1: 3, 2: 4, 3: 5}
+"""From an alert's severity to syslog's error, warning and notice."""
+BACKLOG = 1000
+"""Alerts that wait for a server that is down. Later ones are counted as lost."""
+TIMEOUT = 3.0
+"""Seconds that a connection or a message may take, and that the backlog gets at the end of a run."""
+RETRY_AFTER = 2.0
+REFUSAL_WAIT = 0.02
+"""Seconds to wait for the "port unreachable" that is UDP's only sign of a dead server."""
+UNSENT = "alerts that did not reach the syslog server"
+
+
+def syslog_message(alert: Alert) -> bytes:
+    priority = FACILITY * 8 + LEVELS[alert.severity]
+    header = f"<{priority}>1 {moment(alert.end):%Y-%m-%dT%H:%M:%S.%fZ} {socket.gethostname()} flowhawk {os.getpid()}"
+    return f"{header} alert - ".encode() + encode(alert_record(alert))
+
+
+class _Server:
+    """A connection that is made when it is needed."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            self._scheme, self._path = parts.scheme, parts.path
+            self._address = (parts.hostname or "").encode("idna").decode(), parts.port or DEFAULT_PORT
+            usable = {"udp": parts.hostname, "tcp": parts.hostname, "unix": parts.path and not parts.netloc}
+        except ValueError as error:
+            raise InputError(f"{url}: not a syslog address: {error}") from error
+        if not usable.get(parts.scheme):
+            raise InputError(f"{url}: a syslog address is udp://HOST:PORT, tcp://HOST:PORT or unix:///PATH")
+        self._socket: socket.socket | None = None
+
+    def send(self, message: bytes, patient: bool) -> None:
+        """Raise OSError if the message is known not to have arrived. Only a patient UDP send waits to find out."""
+        if self._socket and self._scheme == "tcp" and _has_hung_up(self._socket):
+            self.close()
+        connection = self._socket = self._socket or self._connect()
+        connection.settimeout(TIMEOUT)
+        connection.sendall(message + b"\n" if self._scheme == "tcp" else message)
+        if self._scheme == "udp":
+            connection.settimeout(REFUSAL_WAIT if patient else 0)
+            with suppress(TimeoutError, BlockingIOError):
+                connection.recv(1)
+
+    def _connect(self) -> socket.socket:
+        if self._scheme == "tcp":
+            return socket.create_connection(self._address, TIMEOUT)
+        if self._scheme == "unix":
+            return _datagrams(socket.AF_UNIX, self._path)
+        # IPv4 first, as UDP cannot tell which of a name's addresses is served.
+        family, *_, address = min(socket.getaddrinfo(*self._address, type=socket.SOCK_DGRAM), key=lambda a: a[0])
+        return _datagrams(family, address)
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+            self._socket = None
+
+
+def _datagrams(family: int, address: str | tuple) -> socket.socket:
+    with socket.socket(family, socket.SOCK_DGRAM) as attempt:
+        attempt.connect(address)
+        return attempt.dup()
+
+
+def _has_hung_up(connection: socket.socket) -> bool:
+    """The first write after a server's restart would succeed, and be lost."""
+    connection.setblocking(False)
+    try:
+        return not connection.recv(4096)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+
+
+class SyslogSink(Sink):
+    """Sends from a thread of its own, so that no server can hold up detection."""
+
+    def __init__(self, url: str) -> None:
+        self._server = _Server(url)
+        self._outage = Outage(url, UNSENT)
+        self._backlog: deque[bytes] = deque()
+        self._work = threading.Event()
+        self._closing = threading.Event()
+        self._abandoned = self._reconnect = False
+        self._sender = threading.Thread(target=self._send_all, name="syslog", daemon=True)
+        self._sender.start()
+
+    def alert(self, alert: Alert) -> None:
+        if len(self._backlog) < BACKLOG:
+            self._backlog.append(syslog_message(alert))
+            self._work.set()
+        else:
+            self._outage.lost += 1
+
+    def tick(self, now: int, tally: Tally) -> None:
+        self._outage.add_to(tally)
+
+    def reopen(self) -> None:
+        self._reconnect = True
+
+    def close(self, tally: Tally) -> None:
+        self.abort()
+        self._outage.add_to(tally)
+
+    def abort(self) -> None:
+        self._closing.set()
+        self._work.set()
+        self._sender.join(TIMEOUT)
+        self._abandoned = True
+        self._outage.lost += len(self._backlog)
+
+    def _send_all(self) -> None:
+        while not self._abandoned:
+            self._work.clear()
+            last_try = self._closing.is_set()
+            if self._backlog and self._send_one():
+                continue
+            if last_try:
+                break
+            if self._backlog:
+                self._closing.wait(RETRY_AFTER)
+            else:
+                self._work.wait()
+        self._server.close()
+
+    def _send_one(self) -> bool:
+        if self._reconnect:
+            self._reconnect = False
+            self._server.close()
+        try:
+            self._server.send(self._backlog[0], patient=len(self._backlog) == 1 or self._outage.failing)
+        except OSError as error:
+            self._server.close()
+            self._outage.fail(error)
+            return False
+        self._backlog.popleft()
+        self._outage.recover()
+        return True

@@ -1,0 +1,57 @@
+"""The verdict file: a row for each flow, or for each row of a table."""
+
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from flowhawk.outputs.sink import SKIPPED_CODE, Sink
+from flowhawk.outputs.table_file import table_file
+from flowhawk.outputs.wording import printable
+from flowhawk.schema.columns import identity_frame
+from flowhawk.schema.flow import FLOW
+from flowhawk.schema.tally import Tally
+
+
+def verdict_frame(records: np.ndarray, names: tuple[str, ...], with_flows: bool) -> pl.DataFrame:
+    """Judged records as a table. A skipped row has no score, and a row without a flow no identity."""
+    verdict = pl.Series("verdict", names, pl.String).gather(records["verdict"])
+    scores = np.where(records["verdict"] == SKIPPED_CODE, np.float32("nan"), records["score"])
+    judgement = [verdict, pl.Series("score", scores, nan_to_null=True)]
+    if not with_flows:
+        return pl.DataFrame(judgement)
+    flows = records["flow"]
+    identity = identity_frame(flows)
+    known = (flows["src_hi"] | flows["src_lo"] | flows["dst_hi"] | flows["dst_lo"]) > 0
+    if not known.all():
+        identity = identity.select(pl.when(pl.Series(known)).then(pl.all()).name.keep())
+    return identity.with_columns(judgement)
+
+
+class VerdictSink(Sink):
+    """`with_flows` puts each flow's ends and time first, and `with_source` adds the file that a row came from."""
+
+    def __init__(self, path: str | Path, *, with_flows: bool, with_source: bool = False) -> None:
+        self._with_flows, self._with_source = with_flows, with_source
+        self._file = ExitStack()
+        self._append = self._file.enter_context(table_file(Path(path)))
+        # The header is there even if no flow ever comes.
+        self._write(np.zeros(0, [("flow", FLOW), ("verdict", "u1"), ("score", "f4")]), (), "")
+
+    def verdicts(self, records: np.ndarray, names: tuple[str, ...], has_flows: bool, source: str = "") -> None:
+        if len(records):
+            self._write(records, names, source)
+
+    def _write(self, records: np.ndarray, names: tuple[str, ...], source: str) -> None:
+        frame = verdict_frame(records, names, self._with_flows)
+        if self._with_source:
+            frame = frame.with_columns(source=pl.lit(printable(source) or None, pl.String))
+        self._append(frame)
+
+    def close(self, tally: Tally) -> None:
+        self._file.close()
+
+    def abort(self) -> None:
+        with suppress(InterruptedError), self._file:
+            raise InterruptedError

@@ -1,0 +1,58 @@
+"""Numbers, times and users' text, as people read them."""
+
+from datetime import UTC, datetime, timedelta
+
+from flowhawk.schema.flow import ICMP, ICMPV6, SCTP, SECOND, TCP, UDP
+
+MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
+LAST_TIME = 253_402_300_799 * SECOND
+"""The end of the year 9999. A damaged file can hold any time, and no date format can."""
+
+SEVERITIES = {1: "high", 2: "medium", 3: "low"}
+PROTOCOLS = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", 47: "GRE", 50: "ESP", ICMPV6: "IPv6-ICMP", SCTP: "SCTP"}
+"""As Suricata spells them."""
+PORTED = (TCP, UDP, SCTP)
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def moment(time: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=min(max(int(time), 0), LAST_TIME))
+
+
+def time_text(time: int) -> str:
+    return f"{moment(time):%Y-%m-%d %H:%M:%S}"
+
+
+def duration_text(duration: float) -> str:
+    for unit, name in ((DAY, "days"), (HOUR, "h"), (MINUTE, "min")):
+        if duration >= 2 * unit:
+            return f"{duration / unit:,.0f} {name}"
+    return f"{duration / SECOND:.0f} s" if duration >= SECOND else f"{duration / 1000:.3g} ms"
+
+
+def short_number(number: float, unit: str = "") -> str:
+    """Three digits and a prefix: 12.3k, or with a unit 12.3 kB."""
+    prefixes = ["", "k", "M", "G", "T", "P", "E"]
+    while abs(number) >= 999.5 and len(prefixes) > 1:
+        number /= 1000
+        prefixes.pop(0)
+    return f"{number:.3g}{' ' if unit else ''}{prefixes[0]}{unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def confidence_text(confidence: float) -> str:
+    """Never 100%: the model is not certain of anything."""
+    return f"{min(confidence, 0.99):.0%}"
+
+
+def protocol_text(protocol: int) -> str:
+    return PROTOCOLS.get(int(protocol), f"{protocol:03d}")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name from a user's file cannot steer a terminal or forge a line."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
