@@ -1,0 +1,1 @@
+"""Bytes to packets: capture files, link layers, IP and tunnels."""
