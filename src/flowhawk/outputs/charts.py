@@ -43,7 +43,7 @@ class Axis:
 def number_axis(title: str, values: Sequence[float], label: Callable[[float], str], finest: float = 1e-4) -> Axis:
     """Round ends that take in the values, with ticks no closer than `finest`."""
     low, high = min(values, default=0), max(values, default=1)
-    rough = max((high - low) / MOST_TICKS, finest)
+    rough = max((high - low) / MOST_TICKS, finest, abs(high) * 1e-5)
     power = 10 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)

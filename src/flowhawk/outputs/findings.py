@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 
 from flowhawk.alerts.alert import Alert
+from flowhawk.alerts.sentences import count_text
 from flowhawk.outputs.sink import Sink
-from flowhawk.outputs.wording import counted, short_number
+from flowhawk.outputs.wording import short_number
 from flowhawk.schema.families import BENIGN, SKIPPED
 from flowhawk.schema.tally import Tally
 
@@ -64,20 +65,20 @@ class Findings(Sink):
 
     def headline(self, tally: Tally) -> str:
         """The run's result in a sentence."""
-        flows = counted(self.judged, "flow")
+        flows = count_text(self.judged, "flow")
         if self.incident_counts:
             families = ", ".join(f"{count:,} {family}" for family, count in self.incident_counts.most_common())
-            return f"{counted(self.incident_counts.total(), 'incident')} in {flows}: {families}."
+            return f"{count_text(self.incident_counts.total(), 'incident')} in {flows}: {families}."
         if not self.judged:
             return no_flows(tally)
         if not self.unaddressed:
-            return f"No incidents in {flows}."
+            return f"No incidents in {flows}{f'; {self.flagged:,} flagged' if self.flagged else ''}."
         return f"{self.flagged:,} of {flows} {'looks like an attack' if self.flagged == 1 else 'look like attacks'}."
 
     def caveat(self) -> str:
         if not self.unaddressed:
             return ""
-        rows = counted(self.unaddressed, "row")
+        rows = count_text(self.unaddressed, "row")
         return f"{rows} had no addresses or no times. Such rows get verdicts, but cannot be grouped into incidents."
 
 

@@ -14,12 +14,13 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from flowhawk.alerts.alert import Alert
+from flowhawk.alerts.sentences import count_text
 from flowhawk.outputs.findings import Findings
 from flowhawk.outputs.host_counts import HostCounts
 from flowhawk.outputs.screen import Line, styled
 from flowhawk.outputs.sink import DROPPED
 from flowhawk.outputs.terminal import SEVERITY_STYLES
-from flowhawk.outputs.wording import counted, duration_text, moment, printable, short_number
+from flowhawk.outputs.wording import duration_text, moment, printable, short_number
 from flowhawk.schema.flow import SECOND
 from flowhawk.schema.tally import Tally
 
@@ -82,7 +83,7 @@ class LinkView:
             _Reading(now, read["packets"], 8 * read["bytes"], findings.judged, tally.skipped[DROPPED])
         )
         status = f"{duration_text(max(now - self._first_tick, SECOND))}, "
-        status += counted(findings.incident_counts.total(), "incident")
+        status += count_text(findings.incident_counts.total(), "incident")
         with suppress(OSError):
             self._live.update(
                 self._panel(status, self._rates(), "", self._top_hosts(), "", self._recent()), refresh=True

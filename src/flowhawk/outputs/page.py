@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from flowhawk.alerts.sentences import count_text
 from flowhawk.outputs import wording
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.files import whole_file
@@ -39,7 +40,7 @@ class Page:
         )
         environment.filters.update(
             number="{:,}".format,
-            counted=wording.counted,
+            counted=count_text,
             short=wording.short_number,
             time=wording.time_text,
             duration=wording.duration_text,

@@ -9,7 +9,7 @@ import numpy as np
 
 from flowhawk.alerts.alert import Alert
 from flowhawk.outputs.charts import time_axis
-from flowhawk.outputs.findings import Findings, read_text
+from flowhawk.outputs.findings import Findings, gravity, read_text
 from flowhawk.outputs.host_counts import Host, HostCounts
 from flowhawk.outputs.page import Page, write_page
 from flowhawk.outputs.timeline import Timeline
@@ -33,7 +33,6 @@ class ReportSink(Findings):
         super().__init__(MOST_ROWS)
         self._path = Path(path)
         check_output(self._path)
-        # A report gets forwarded, and the folders would tell more than its sender means to.
         self._sources = ["standard input" if source == "-" else Path(source).name or str(source) for source in sources]
         self._page = Page("report")
         self._timeline = Timeline()
@@ -75,6 +74,7 @@ class ReportSink(Findings):
             axis=columns and time_axis(columns.start, columns.end),
             lanes=lanes,
             incidents=incidents,
+            gravest=min(incidents, key=gravity, default=None),
             families=Counter(alert.family for alert in incidents).most_common(),
             hosts=sorted(hosts, key=lambda host: _suspicion(host, host.address in involved), reverse=True),
             host_counts=self._hosts,

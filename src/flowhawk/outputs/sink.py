@@ -7,8 +7,6 @@ from flowhawk.schema.tally import Tally
 
 DROPPED = "packets dropped by the kernel"
 """The reason under which a live source counts its drops in the tally."""
-BENIGN_CODE, SKIPPED_CODE = 0, 1
-"""The two verdict codes that are the same for every model."""
 
 
 class Sink:

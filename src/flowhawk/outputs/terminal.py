@@ -3,10 +3,11 @@
 import sys
 
 from flowhawk.alerts.alert import Alert
+from flowhawk.alerts.sentences import count_text
 from flowhawk.outputs.findings import Findings, no_flows, read_text
 from flowhawk.outputs.progress import Progress
 from flowhawk.outputs.screen import Line, labelled, message, show, width_of
-from flowhawk.outputs.wording import SEVERITIES, confidence_text, counted, time_text
+from flowhawk.outputs.wording import SEVERITIES, confidence_text, time_text
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.tally import Tally
 
@@ -32,7 +33,7 @@ class TerminalSink(Findings):
         width, incidents = width_of(stream), self.incidents()
         lines = [line for alert in incidents for line in (*incident_lines(alert, width), [])]
         if (more := self.incident_counts.total() - len(incidents)) > 0:
-            lines += [[(f"Not shown: {counted(more, 'lesser incident')}. --eve writes them all.", "yellow")], []]
+            lines += [[(f"Not shown: {count_text(more, 'lesser incident')}. --eve writes them all.", "yellow")], []]
         try:
             show(lines + summary_lines(self, tally, width), stream)
         except OSError as error:

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from flowhawk.outputs.sink import SKIPPED_CODE, Sink
+from flowhawk.model.judge import SKIPPED_CODE
+from flowhawk.outputs.sink import Sink
 from flowhawk.outputs.table_file import table_file
 from flowhawk.outputs.wording import printable
 from flowhawk.schema.columns import identity_frame

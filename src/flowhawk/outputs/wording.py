@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from flowhawk.alerts import sentences
 from flowhawk.schema.flow import ICMP, ICMPV6, SCTP, SECOND, TCP, UDP
 
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
@@ -25,10 +26,7 @@ def time_text(time: int) -> str:
 
 
 def duration_text(duration: float) -> str:
-    for unit, name in ((DAY, "days"), (HOUR, "h"), (MINUTE, "min")):
-        if duration >= 2 * unit:
-            return f"{duration / unit:,.0f} {name}"
-    return f"{duration / SECOND:.0f} s" if duration >= SECOND else f"{duration / 1000:.3g} ms"
+    return sentences.time_text(duration / SECOND)
 
 
 def short_number(number: float, unit: str = "") -> str:
@@ -38,10 +36,6 @@ def short_number(number: float, unit: str = "") -> str:
         number /= 1000
         prefixes.pop(0)
     return f"{number:.3g}{' ' if unit else ''}{prefixes[0]}{unit}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def confidence_text(confidence: float) -> str:

@@ -56,7 +56,8 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 2000);
 }
 
-document.addEventListener("input", filter);
+search?.addEventListener("input", filter);
+severity?.addEventListener("change", filter);
 document.addEventListener("click", ({ target }) => {
   const control = target.closest("button, a[href^='#']");
   if (!control) return;

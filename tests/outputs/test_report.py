@@ -1,0 +1,167 @@
+import numpy as np
+import pytest
+
+from flowhawk.outputs.report import ReportSink
+from flowhawk.outputs.study import write_study
+from flowhawk.schema.flow import IPV4_PREFIX, SECOND
+from tests.outputs.builders import HOSTILE, NAMES, NOON, alert, flows, judged, study, study_run, tally
+
+FLOOD = alert(
+    incident=78,
+    family="dos",
+    kind="HTTP flood",
+    signature_id=1000010,
+    severity=1,
+    message="192.0.2.70 sent 900 requests to 192.0.2.80",
+    sources=("192.0.2.70",),
+    targets=("192.0.2.80",),
+    start=NOON + 5 * SECOND,
+    end=NOON + 9 * SECOND,
+)
+WORST_CONTRAST = """
+const light = (colour) => {
+  const scale = colour.startsWith("color(") ? 1 : 255;
+  const [r, g, b] = colour.match(/[\\d.]+/g).map((c) => ((c / scale + 0.055) / 1.055) ** 2.4);
+  return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+};
+const behind = (node) => {
+  const colour = getComputedStyle(node).backgroundColor;
+  return colour === "rgba(0, 0, 0, 0)" ? behind(node.parentElement) : colour;
+};
+const texts = [...document.querySelectorAll("body :is(h1, h2, h3, p, a, td, th, dt, dd, span, button, code)")];
+const ratios = texts.filter((node) => node.textContent).map(
+  (node) => light(getComputedStyle(node).color) / light(behind(node)));
+return [Math.min(...ratios.map((ratio) => Math.max(ratio, 1 / ratio))), light(behind(document.body))];
+"""
+
+
+def write(path, alerts, counts=None, sources=("/home/me/monday.pcap",)):
+    sink = ReportSink(path, sources)
+    for source, target, verdict in ("7", "9", 2), ("70", "80", 3), ("100", "80", 0):
+        traffic = flows(50, f"192.0.2.{source}", f"192.0.2.{target}")
+        sink.verdicts(judged([verdict] * 50), NAMES, True)
+        sink.traffic(traffic, np.full(50, verdict > 0))
+    for one in alerts:
+        sink.alert(one)
+    sink.close(counts or tally({"frames that are not IP": 4}, packets=300))
+    return path
+
+
+@pytest.fixture
+def report(tmp_path):
+    return write(tmp_path / "report.html", [alert(), FLOOD])
+
+
+@pytest.fixture
+def study_report(tmp_path):
+    write_study(study(study_run(), study_run(architecture="cnn-gru", predict_seconds=90)), tmp_path / "study.html")
+    return tmp_path / "study.html"
+
+
+def shown(browser, selector):
+    return [element.text for element in browser.find_elements("css selector", selector) if element.is_displayed()]
+
+
+def click(browser, selector):
+    element = browser.find_element("css selector", selector)
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
+    element.click()
+
+
+def test_the_page_has_the_verdict_reasons_flows_and_skips(report):
+    page = report.read_text()
+    for text in "2 incidents in 150 flows", "1,000 different ports", "192.0.2.7:40000", "4 frames that are not IP":
+        assert text in page
+    assert "monday.pcap" in page
+    assert "The gravest: 192.0.2.70 sent 900 requests" in page
+
+
+def test_the_worst_input_stays_under_5_mb(tmp_path):
+    long, counts = '"' * 5000, tally()
+    sink = ReportSink(tmp_path / "report.html", [long] * 1000)
+    times = np.sort(np.random.default_rng(0).integers(0, 2**57, 100_000))
+    sink.traffic(flows(100_000, start=times, src_lo=IPV4_PREFIX + np.arange(100_000)), times % 2 == 0)
+    for number in range(900):
+        sink.alert(alert(incident=number, kind=f"{number}{long}", message=long))
+        counts.note(f"{number}{long}")
+    sink.close(counts)
+    assert (tmp_path / "report.html").stat().st_size < 5_000_000
+    assert "900 incidents" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("verdicts", "headline"), [([], "No flows: the input"), ([0, 2, 3], "2 of 3 flows look like")])
+def test_a_run_without_addresses_has_verdicts_and_no_timeline(tmp_path, verdicts, headline):
+    sink = ReportSink(tmp_path / "report.html", ["a.csv"])
+    sink.verdicts(judged(verdicts), NAMES, False)
+    sink.close(tally())
+    assert f"<h1>{headline}" in (tmp_path / "report.html").read_text()
+    assert "<h2>Timeline" not in (tmp_path / "report.html").read_text()
+
+
+def test_filters_narrow_incidents_hosts_and_the_timeline(browser, report):
+    browser.get(report.as_uri())
+    assert shown(browser, "h3") == ["1. Port scan", "2. HTTP flood"]
+    browser.find_element("id", "search").send_keys("192.0.2.7")
+    assert (shown(browser, "h3"), shown(browser, ".address")) == (["1. Port scan"], ["192.0.2.7", "192.0.2.9"])
+    click(browser, "#clear")
+    click(browser, "button[data-family=dos]")
+    assert (shown(browser, "h3"), shown(browser, "#incidents-shown")) == (["2. HTTP flood"], ["1 of 2 match"])
+    click(browser, ".timeline a.faded")
+    assert len(shown(browser, "h3")) == 2
+    click(browser, "tr[data-address='192.0.2.80'] button")
+    assert shown(browser, "h3") == ["2. HTTP flood"]
+    click(browser, "#clear")
+    click(browser, "option[value='1']")
+    assert shown(browser, "h3") == ["2. HTTP flood"]
+    click(browser, "#incident-2 summary")
+    assert len(shown(browser, "#incident-2 tbody tr")) == 10
+
+
+def test_names_from_files_stay_text_and_nothing_is_fetched(browser, tmp_path):
+    counts = tally({HOSTILE: 1})
+    counts.note(HOSTILE)
+    words = dict.fromkeys(["family", "kind", "message", "technique", "technique_name", "wireshark_filter"], HOSTILE)
+    write(tmp_path / "a.html", [alert(reasons=(HOSTILE,), **words)], counts, [HOSTILE])
+    write_study(study(*[study_run(HOSTILE, HOSTILE, (HOSTILE, "b"))] * 2, title=HOSTILE), tmp_path / "b.html")
+    for name in "a.html", "b.html":
+        browser.get((tmp_path / name).as_uri())
+        assert "<img src=x" in shown(browser, "h1")[0]
+        assert not browser.find_elements("css selector", "img, [onerror]")
+        assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+        assert browser.get_log("browser") == []
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_pages_are_legible_in_both_schemes_and_fit_a_phone(browser, report, study_report, scheme):
+    features = [{"name": "prefers-color-scheme", "value": scheme}]
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+    phone = {"width": 380, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    try:
+        for page in report, study_report:
+            browser.get(page.as_uri())
+            contrast, background = browser.execute_script(WORST_CONTRAST)
+            assert contrast >= 4.5
+            assert (background > 0.5) == (scheme == "light")
+            assert browser.execute_script("return document.documentElement.scrollWidth") <= 380
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_a_study_shows_its_tables_and_figures(browser, study_report):
+    browser.get(study_report.as_uri())
+    assert "Tuesday 98.73 94.74" in shown(browser, "tr")
+    assert shown(browser, ".confusion tbody td") == ["900", "100", "0", "900"]
+    titles = {"Prediction time against input size", "Accuracy against prediction time", "Loss by epoch", "any attack"}
+    assert titles <= set(shown(browser, "figcaption b"))
+
+
+def test_a_study_leaves_out_undefined_figures(tmp_path):
+    history = [{"epoch": 1, "loss": float("nan"), "accuracy": 1.0, "validation_loss": None}]
+    curves = {"any attack": {"recall": [], "precision": [], "average_precision": None}}
+    run = study_run(history=history, curves=curves, accuracy=None, train_seconds=None, predict_seconds=0)
+    write_study(study(run, run), tmp_path / "study.html")
+    page = (tmp_path / "study.html").read_text()
+    assert "Accuracy by epoch" in page
+    assert "Loss by epoch" not in page
+    assert "None" not in page
