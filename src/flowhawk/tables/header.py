@@ -1,0 +1,104 @@
+"""Finding a delimited file's header, below any title, and how its rows are laid out."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from flowhawk.schema.errors import InputError
+from flowhawk.schema.features import name_key, standard_name
+from flowhawk.tables.cells import Style
+from flowhawk.tables.names import DOUBLED, MAX_COLUMNS, column_names
+from flowhawk.tables.source import NotATableError
+
+SEPARATORS = ",;\t|"
+MAX_TITLE_LINES = 100
+SAMPLE_ROWS = 200
+
+_WORD = re.compile(r"\W*[^\W\d]")
+_NUMBER = re.compile(r"\s*-?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns under one header."""
+
+    headers: tuple[str, ...]
+    names: tuple[str | None, ...]
+
+    @staticmethod
+    def of(cells: Sequence[str], rows: Sequence[list[str]], file: str) -> "Layout":
+        """From a header's cells and the rows below it."""
+        headers = _trimmed(list(cells[1:] if name_key(cells[0]) == "fields" else cells))  # Zeek's "#fields"
+        names = column_names(headers, file)
+        rows = [row for row in rows if any(row) and not row[0].startswith("#")]
+        width = _commonest([len(row) for row in rows], len(headers))
+        filled = _commonest([len(_trimmed(row)) for row in rows], 0)
+        if filled == len(headers) + 1 and _doubles_unnamed(names, rows):
+            headers.insert(names.index("Bwd Segment Size Avg") + 1, DOUBLED)
+        elif filled > len(cells) or width > MAX_COLUMNS:
+            raise InputError(f"{file}: the header has {len(headers)} names, but the rows have {width} cells")
+        headers += [""] * (width - len(headers))
+        return Layout(tuple(headers), tuple(column_names(headers, file)))
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        """Whether a later line is a header too: this one again, or that of a file joined on."""
+        if any(cell.isdigit() for cell in cells):
+            return False
+        known = {name_key(name) for name in self.names if name}
+        return 2 * len(known & {name_key(standard_name(cell) or cell) for cell in cells}) > len(known)
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    """Counted from 1."""
+    separator: str
+    layout: Layout
+    style: Style
+
+
+def split(line: bytes, separator: str) -> list[str]:
+    """One record's cells; none if it cannot be read."""
+    text = line.decode(errors="replace").lstrip("\ufeff").rstrip("\r")
+    try:
+        return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def find_header(head: bytes, file: str) -> Header:
+    """The header is the first of the lines with the most different words in its cells."""
+    lines = head.split(b"\n", MAX_TITLE_LINES + SAMPLE_ROWS)[: MAX_TITLE_LINES + SAMPLE_ROWS]
+    places = [(index, separator) for index in range(len(lines[:MAX_TITLE_LINES])) for separator in SEPARATORS]
+    index, separator = max(places, key=lambda place: _words(split(lines[place[0]], place[1])))
+    cells = split(lines[index], separator)
+    rows = [split(line, separator) for line in lines[index + 1 :][:SAMPLE_ROWS]]
+    named = _words(cells) >= max(2, 0.6 * sum(map(bool, cells)))
+    known = sum(1 for cell in cells[:MAX_COLUMNS] if standard_name(cell) or name_key(cell).startswith("idorig")) > 1
+    alike = [row for row in rows if len(row) >= len(cells) - 1 and any(map(_NUMBER.fullmatch, row[:MAX_COLUMNS]))]
+    if not named or not (known or 2 * len(alike) > sum(map(any, rows))):
+        raise NotATableError(f"{file}: is not a capture, a flow log, or a table with a header row of column names")
+    style = Style.of((cell for row in rows for cell in row[:MAX_COLUMNS]), separator)
+    return Header(index + 1, separator, Layout.of(cells, rows, file), style)
+
+
+def _words(cells: Sequence[str]) -> int:
+    return len({cell for cell in cells if _WORD.match(cell)})
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: next((end for end in range(len(cells), 0, -1) if cells[end - 1].strip()), 0)]
+
+
+def _commonest(values: Sequence[int], default: int) -> int:
+    return Counter(values).most_common(1)[0][0] if values else default
+
+
+def _doubles_unnamed(names: Sequence[str | None], rows: Sequence[list[str]]) -> bool:
+    """One build of CICFlowMeter wrote the doubled column into its rows, and left it out of its header."""
+    if DOUBLED not in names or "Bwd Segment Size Avg" not in names:
+        return False
+    first, second = names.index(DOUBLED), names.index("Bwd Segment Size Avg") + 1
+    return all(row[first] == row[second] for row in rows if len(row) > len(names))

@@ -1,0 +1,134 @@
+"""Filling FLOW records from columns: the parts that every kind of table shares."""
+
+import socket
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from flowhawk.schema.flow import FLOW, ICMP, ICMPV6, IPV4_PREFIX, SCTP, TCP, UDP
+from flowhawk.tables.cells import PROTOCOLS, as_text
+from flowhawk.tables.source import Fault
+
+ETHERNET, IPV4, IPV6 = 14, 20, 40
+SIDES = ("fwd", "bwd")
+
+BAD_ADDRESS, BAD_COUNT = "rows without a valid address", "rows with a missing or impossible port or count"
+
+_LARGEST = 2**53  # Floats are whole numbers up to here.
+_MAPPED = IPV4_PREFIX.to_bytes(16)[:12]
+_NO_ADDRESS = b"\xff" * 16
+
+
+class Draft:
+    """FLOW records being filled from a frame, and the rows that fail to give one."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame
+        self.flows = np.zeros(len(frame), FLOW)
+        self.faults: list[Fault] = []
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.frame.columns
+
+    def optional(self, name: str, default: float = 0) -> np.ndarray:
+        """A column of numbers that may be absent, or have empty cells."""
+        if name not in self:
+            return np.full(len(self.flows), default, "f8")
+        values = self.frame[name].to_numpy()
+        return np.where(np.abs(values) < _LARGEST, values, default)
+
+    def required(self, name: str, highest: float = _LARGEST, lowest: float = 0) -> np.ndarray:
+        return self.checked(self.frame[name].to_numpy(), name, highest, lowest)
+
+    def checked(self, values: np.ndarray, name: str, highest: float, lowest: float = 0) -> np.ndarray:
+        good = (values >= lowest) & (values <= highest)
+        self.faults.append(Fault(BAD_COUNT, ~good, name))
+        return np.where(good, values, 0)
+
+    def set(self, field: str, values: np.ndarray) -> None:
+        """Store numbers, which stop at 0 and at the field's largest."""
+        self.flows[field] = np.clip(np.rint(values), 0, min(np.iinfo(FLOW[field]).max, _LARGEST))
+
+    def add_facts(self, facts: int, rows: np.ndarray | bool = True) -> None:
+        self.flows["facts"] |= np.uint8(facts) * rows
+
+    def set_ends(self, src: str, sport: str, dst: str, dport: str) -> None:
+        for end, name in (("src", src), ("dst", dst)):
+            distinct, which = distinct_text(self.frame[name])
+            halves = np.frombuffer(b"".join(_packed(distinct)), ">u8").reshape(-1, 2).astype("u8")
+            self.flows[f"{end}_hi"], self.flows[f"{end}_lo"] = halves[which, 0], halves[which, 1]
+            self.faults.append(Fault(BAD_ADDRESS, (~halves == 0).all(axis=1)[which], name))
+        for field, name in (("sport", sport), ("dport", dport)):
+            self.set(field, self.checked(self.optional(name), name, 0xFFFF))
+
+    def set_duration(self, start: str, end: str) -> None:
+        if end in self:
+            self.set("duration", (self.frame[end] - self.frame[start]).to_physical().fill_null(0).to_numpy())
+
+    def set_icmp(self, kind: np.ndarray, code: np.ndarray) -> None:
+        icmp = self.is_protocol(ICMP, ICMPV6)
+        self.set("sport", np.where(icmp, kind, self.flows["sport"]))
+        self.set("dport", np.where(icmp, code, self.flows["dport"]))
+
+    def lookup(self, name: str, meaning: Callable[[str], int]) -> np.ndarray:
+        """What a function makes of each cell of a column with few different ones. An empty cell is ""."""
+        if name not in self:
+            return np.full(len(self.flows), meaning(""))
+        distinct, which = distinct_text(self.frame[name])
+        return np.array([meaning(text) for text in distinct], "i8")[which]
+
+    def is_protocol(self, *numbers: int) -> np.ndarray:
+        return np.isin(self.flows["protocol"], numbers)
+
+    def is_ipv4(self) -> np.ndarray:
+        return (self.flows["src_hi"] == 0) & (self.flows["src_lo"] >> 32 == IPV4_PREFIX >> 32)
+
+    def ip_header(self) -> np.ndarray:
+        return np.where(self.is_ipv4(), IPV4, IPV6)
+
+    def transport_header(self) -> np.ndarray:
+        """The shortest header of each flow's protocol."""
+        sizes = np.zeros(256, "i8")
+        sizes[[TCP, UDP, ICMP, ICMPV6, SCTP]] = 20, 8, 8, 8, 12
+        return sizes[self.flows["protocol"]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one kind of table gives flows."""
+
+    start: str
+    addresses: tuple[str, str]
+    required: tuple[str, ...]
+    """Other columns that there are no flows without."""
+    numbers: tuple[str, ...]
+    texts: tuple[str, ...]
+    """With `numbers`, all that is read if it is there, but the addresses and times."""
+    fill: Callable[[Draft], None]
+    end: str | None = None
+
+
+def distinct_text(cells: pl.Series) -> tuple[list[str], np.ndarray]:
+    """A column's different cells, and which of them each row has."""
+    text = as_text(cells).fill_null("")
+    distinct = text.unique()
+    which = text.replace_strict(distinct, pl.int_range(len(distinct), eager=True), return_dtype=pl.Int64)
+    return distinct.str.strip_chars().to_list(), which.to_numpy().astype("i8", copy=False)
+
+
+def protocol_number(text: str) -> int:
+    """By name or number; 0 for a name that is not known."""
+    return PROTOCOLS.get(text.lower(), int(text) if text.isdecimal() and len(text) < 4 else 0)
+
+
+def _packed(addresses: list[str]) -> Iterator[bytes]:
+    for text in addresses:
+        try:
+            if ":" in text:
+                yield socket.inet_pton(socket.AF_INET6, text.strip("[]").partition("%")[0])
+            else:
+                yield _MAPPED + socket.inet_pton(socket.AF_INET, text)
+        except (OSError, ValueError):
+            yield _NO_ADDRESS

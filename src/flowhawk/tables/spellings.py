@@ -1,0 +1,116 @@
+"""A column of times, taken apart without deciding what is ambiguous."""
+
+import polars as pl
+
+from flowhawk.schema.flow import SECOND
+from flowhawk.tables.cells import as_text
+
+MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
+
+_LAST_TIME = 7_258_118_400 * SECOND  # The year 2200. Later ones are faults, and would overflow others' calendars.
+_SPREADSHEET_EPOCH = 25569  # 1 January 1970, in a spreadsheet's count of days.
+_SPREADSHEET_DAYS = (30_000, 80_000)  # 1982 to 2119; as seconds, these would all be on the first day of 1970.
+
+_TIME = (
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?<b>\d{1,2}|[a-z]{3,9})[-/., ]+(?<c>\d{4}|\d{1,2})"
+    r"(?:[t ,_]+(?<hour>[01]?\d|2[0-3])[:.](?<minute>[0-5]\d)(?:[:.](?<second>[0-5]\d|60)(?:[.,](?<fraction>\d+))?)?"
+    r"\s*(?:(?<half>[ap])\.?\s?m\.?)?"
+    r"\s*(?<zone>z|utc|gmt)?(?:(?<sign>[+-])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
+)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_ISO_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f")
+
+
+def time_parts(cells: pl.Series) -> pl.DataFrame:
+    """A row for each cell.
+
+    `day_first` and `month_first` are its date in each reading, null if it has none; `time` is microseconds since
+    midnight; `offset` is its distance from UTC, null if it does not say; `meridiem` is whether it says AM or PM.
+    """
+    if cells.dtype in (pl.Datetime, pl.Date):
+        return _of_count(cells.dt.epoch("us"), bool(getattr(cells.dtype, "time_zone", None)))
+    text = as_text(cells)
+    if (text.head(1).str.contains(r"^\d{4}-")).all():
+        for spelling in _ISO_FORMATS:  # Much faster than the pattern, on times that are all different.
+            if _iso(text.head(1), spelling).null_count() == 0:
+                times = _iso(text, spelling)
+                if times.null_count() == text.null_count():
+                    return time_parts(times)
+    if (numbers := text.cast(pl.Float64, strict=False)).null_count() == text.null_count():
+        return _of_number(numbers)
+    distinct = text.unique()
+    which = text.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
+    return _of_text(distinct.str.strip_chars().str.strip_chars('"'))[which]
+
+
+def _iso(text: pl.Series, spelling: str) -> pl.Series:
+    return text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+
+
+def _of_count(microseconds: pl.Series, in_utc: bool | pl.Series) -> pl.DataFrame:
+    count = pl.when(pl.col("count").is_between(-DAY, _LAST_TIME)).then("count")
+    day = (count // DAY).cast(pl.Date)
+    frame = microseconds.to_frame("count").with_columns(utc=in_utc, meridiem=False)
+    offset = pl.when("utc").then(pl.lit(0, pl.Int64))
+    return frame.select(day_first=day, month_first=day, time=count % DAY, offset=offset, meridiem="meridiem")
+
+
+def _of_number(numbers: pl.Series) -> pl.DataFrame:
+    """Seconds, milliseconds, microseconds or nanoseconds since 1970, or a spreadsheet's days: the size tells which."""
+    number = pl.col("number")
+    days = number.is_between(*_SPREADSHEET_DAYS)
+    count = (
+        pl.when(days)
+        .then(((number - _SPREADSHEET_EPOCH) * 86400).round(3) * SECOND)
+        .when(number < 1e11)
+        .then(number * SECOND)
+        .when(number < 1e14)
+        .then(number * 1000)
+        .when(number < 1e17)
+        .then(number)
+        .otherwise(number / 1000)
+    )
+    read = numbers.to_frame("number").select(count=count.round().cast(pl.Int64, strict=False), utc=~days)
+    return _of_count(read["count"], read["utc"])
+
+
+def _of_text(text: pl.Series) -> pl.DataFrame:
+    def whole(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Int64, strict=False)
+
+    def named_month(name: str) -> pl.Expr:
+        months = {month: number for number, month in enumerate(_MONTHS, 1)}
+        return pl.col(name).str.slice(0, 3).replace_strict(months, default=None, return_dtype=pl.Int64)
+
+    def day(year: pl.Expr, month: pl.Expr, number: pl.Expr) -> pl.Expr:
+        written = pl.concat_str(year, month, number, separator="-")
+        return pl.when(year.is_between(1969, 2199)).then(written.str.to_date("%Y-%m-%d", strict=False))
+
+    a, b, c = whole("a"), whole("b"), whole("c")
+    year = pl.when(c >= 100).then(c).when(c >= 70).then(c + 1900).otherwise(c + 2000)
+    certain = pl.coalesce(
+        day(a, pl.coalesce(b, named_month("b")), c), day(year, named_month("b"), a), day(year, named_month("a"), b)
+    )
+    meridiem = pl.col("half").is_not_null()
+    hour = pl.when(meridiem & (whole("hour") <= 12)).then(whole("hour") % 12 + 12 * (pl.col("half") == "p"))
+    seconds = hour.otherwise(whole("hour")) * 3600 + whole("minute") * 60 + whole("second").fill_null(0)
+    fraction = pl.col("fraction").str.pad_end(6, "0").str.slice(0, 6).cast(pl.Int64, strict=False)
+    east = whole("zone_hour") * HOUR + whole("zone_minute").fill_null(0) * MINUTE
+    signed = pl.when(pl.col("sign") == "-").then(-east).otherwise(east)
+    written = (
+        text.str.to_lowercase()
+        .str.extract_groups(_TIME)
+        .struct.unnest()
+        .select(
+            day_first=pl.coalesce(certain, day(year, b, a)),
+            month_first=pl.coalesce(certain, day(year, a, b)),
+            time=pl.when(pl.col("a").is_not_null()).then(seconds.fill_null(0) * SECOND + fraction.fill_null(0)),
+            offset=pl.coalesce(signed, pl.when(pl.col("zone").is_not_null()).then(0)),
+            meridiem=meridiem,
+        )
+    )
+    numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    if numbers.null_count() == len(numbers):
+        return written
+    return pl.DataFrame([one.zip_with(numbers.is_not_null(), written[one.name]) for one in _of_number(numbers)])
