@@ -62,7 +62,9 @@ def read_captures(
     files = capture_files(sources, tally)
     consumed = progress or (lambda size: None)
     decoder = Decoder(tally)
-    chunks = read_chunks(files[0], tally, lambda: CHUNK, consumed) if len(files) == 1 else _merge(files, tally, consumed)
+    chunks = (
+        read_chunks(files[0], tally, lambda: CHUNK, consumed) if len(files) == 1 else _merge(files, tally, consumed)
+    )
     with closing(chunks):
         for chunk in chunks:
             yield decoder.decode(chunk.buffer, chunk.frames, chunk.name)

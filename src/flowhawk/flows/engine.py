@@ -198,12 +198,15 @@ def _visit(
             if not evicted:
                 return OPEN
             control.evicted += queue == OPEN
-        result = ended[control.ended]
-        control.ended += 1
         entry.state |= WRITTEN
-        summarise(entry, result.flow)
-        finish_sums(sums[slot], entry)
-        result.sums = sums[slot]
+        if control.dialect >= CICFLOWMETER4 and entry.packets[FORWARD] + entry.packets[BACKWARD] == 1:
+            control.lone += 1
+        else:
+            result = ended[control.ended]
+            control.ended += 1
+            summarise(entry, result.flow)
+            finish_sums(sums[slot], entry)
+            result.sums = sums[slot]
     if evicted or entry.state & FINISHED or is_forgotten(entry, now, control.dialect):
         return _NO_QUEUE
     return RESTING

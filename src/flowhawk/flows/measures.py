@@ -117,7 +117,10 @@ def _spans(sums: _Sums) -> Columns:
     for name, which in spans.items():
         for statistic, values in statistics.items():
             undefined = sums.dialect == IMPROVED and which == BOTH
-            yield f"{name} {statistic}", np.where(count[which] == 0, np.nan, values[which]) if undefined else values[which]
+            yield (
+                f"{name} {statistic}",
+                np.where(count[which] == 0, np.nan, values[which]) if undefined else values[which],
+            )
 
 
 def _flags(sums: _Sums) -> Columns:
@@ -131,7 +134,10 @@ def _flags(sums: _Sums) -> Columns:
         opened = opening_side == side
         yield f"{name} RST Flags", counts["RST"][side] - opening["RST"] * opened
         for flag in ("PSH", "URG"):
-            yield f"{name} {flag} Flags", opening[flag] * opened if sums.dialect >= CICFLOWMETER4 else counts[flag][side]
+            yield (
+                f"{name} {flag} Flags",
+                opening[flag] * opened if sums.dialect >= CICFLOWMETER4 else counts[flag][side],
+            )
 
 
 def _bulks(sums: _Sums) -> Columns:

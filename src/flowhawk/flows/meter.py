@@ -9,7 +9,7 @@ from flowhawk.capture.packets import NOT_IP, PACKET, Packets
 from flowhawk.flows import engine
 from flowhawk.flows.clock import CLOCK, DISORDER, STAMP, UNKNOWN, stamp_packets
 from flowhawk.flows.dialects import dialect_code
-from flowhawk.flows.records import ENDED
+from flowhawk.flows.records import ENDED, joined
 from flowhawk.flows.rules import FLOW_LIMIT
 from flowhawk.flows.table import YOUNG, new_table
 from flowhawk.schema.flow import FLOW
@@ -122,7 +122,7 @@ class Meter:
             # With more to come for this very packet, only the time of the last timer has surely passed.
             behind = 0 if row == count else max(0, int(stamps[row]["now"] - self._control["due"].min()))
             looks, ended = self._looks[: self._control["looks"]], self._ended[: self._control["ended"]]
-            yield Metered(_joined([looks]), _joined([ended]), self._watermark(now), now - behind - LONGEST_STAY)
+            yield Metered(joined([looks]), joined([ended]), self._watermark(now), now - behind - LONGEST_STAY)
         self._report()
 
     def _watermark(self, now: int) -> int:
@@ -136,21 +136,17 @@ class Meter:
         pieces = list(pieces)
         if len(pieces) == 1:
             return pieces[0]
-        looks = _joined([self._looks[:0], *(piece.looks for piece in pieces)])
-        ended = _joined([self._ended[:0], *(piece.ended for piece in pieces)])
+        looks = joined([self._looks[:0], *(piece.looks for piece in pieces)])
+        ended = joined([self._ended[:0], *(piece.ended for piece in pieces)])
         return Metered(looks, ended, self._watermark(self.now), self.now - LONGEST_STAY)
 
     def _report(self) -> None:
         self._tally.skip("repeated FINs that this dialect leaves out", int(self._control["discarded"]))
-        self._control["discarded"] = 0
+        self._tally.skip("one-packet flows that this dialect leaves out", int(self._control["lone"]))
+        self._control["discarded"] = self._control["lone"] = 0
         if self._control["evicted"]:
             self._tally.note("the flow table was full at times, so some flows were taken as they stood, early")
         if self._clock[0]["wild"]:
             self._tally.note("some packets have a time far from their neighbours', and were given the neighbours' time")
         if self._clock[0]["steps_back"]:
             self._tally.note("the capture's clock steps back; flows keep the times that it gives")
-
-
-def _joined(arrays: list[np.ndarray]) -> np.ndarray:
-    # As bytes: numpy copies structured records field by field, which is many times slower.
-    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)

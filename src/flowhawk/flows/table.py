@@ -33,7 +33,8 @@ CONTROL = np.dtype(
         ("looks", "i8"),  # rows written
         ("ended", "i8"),
         ("evicted", "i8"),
-        ("discarded", "i8"),
+        ("discarded", "i8"),  # packets, and one-packet flows, that a Java dialect leaves out
+        ("lone", "i8"),
     ]
 )
 TIMER = np.dtype([("due", "i8"), ("slot", "i8")])

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def summaries(ended: np.ndarray) -> np.ndarray:
+def summaries(ended: np.ndarray, dialect: str = "standard") -> np.ndarray:
     """FLOW records of the whole flows."""
     flows = ended["flow"]
     return flows.view(f"V{flows.itemsize}").copy().view(flows.dtype)
@@ -47,7 +47,8 @@ def _identity(flows: np.ndarray, dialect: int) -> pl.DataFrame:
     if dialect < CIC2018:
         return frame
     swapped = pl.concat_str("Dst IP", "Src IP", "Dst Port", "Src Port", "Protocol", separator="-")
-    return frame.with_columns(pl.when(_source_is_higher(flows)).then(swapped).otherwise("Flow ID").alias("Flow ID"))
+    flow_id = pl.when(pl.Series(_source_is_higher(flows))).then(swapped).otherwise("Flow ID")
+    return frame.with_columns(flow_id.alias("Flow ID"))
 
 
 def _source_is_higher(flows: np.ndarray) -> np.ndarray:

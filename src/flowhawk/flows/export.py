@@ -1,0 +1,63 @@
+"""Captures to a dialect's table of flows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from flowhawk.capture.packets import Packets
+from flowhawk.capture.reader import read_captures
+from flowhawk.flows.labels import UNMATCHED, Rule, first_rules, read_rules
+from flowhawk.flows.meter import PIECE, Meter
+from flowhawk.flows.records import ENDED, joined
+from flowhawk.flows.views import summaries, table
+from flowhawk.schema.features import LABEL
+from flowhawk.schema.tally import Tally
+
+UNLABELLED = "NeedManualLabel"
+"""As CICFlowMeter fills the column."""
+
+
+def flow_tables(
+    sources: Sequence[str | Path],
+    dialect: str = "standard",
+    labels: str | Path | None = None,
+    tally: Tally | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> Iterator[pl.DataFrame]:
+    """Rows in the order in which flows end; one empty frame if there are none. `labels` is a rules file."""
+    tally = Tally() if tally is None else tally
+    rules = [] if labels is None else read_rules(labels)
+    unused = set(range(len(rules)))
+    for ended in ended_flows(read_captures(sources, tally, progress), dialect, tally):
+        tally.read["flows"] += len(ended)
+        chosen = first_rules(rules, summaries(ended))
+        unused.difference_update(np.unique(chosen).tolist())
+        yield table(ended, dialect).with_columns(_label_names(rules).gather(chosen))
+    for index in sorted(unused):
+        tally.note(f"the rule on line {rules[index].line} of {labels} labels no flow; a time without a zone is UTC")
+
+
+def ended_flows(batches: Iterable[Packets], dialect: str, tally: Tally) -> Iterator[np.ndarray]:
+    """ENDED records, gathered into batches that are worth a table's fixed costs. The last may be empty."""
+    meter = Meter(dialect, looks=False, ended=True, tally=tally)
+
+    def pieces() -> Iterator[np.ndarray]:
+        for packets in batches:
+            yield from (piece.ended for piece in meter.stream(packets))
+        yield from (piece.ended for piece in meter.drain())
+
+    gathered, count = [np.empty(0, ENDED)], 0
+    for ended in pieces():
+        if count + len(ended) > PIECE:
+            yield joined(gathered)
+            gathered, count = [], 0
+        if len(ended):
+            gathered.append(ended)
+            count += len(ended)
+    yield joined(gathered)
+
+
+def _label_names(rules: list[Rule]) -> pl.Series:
+    return pl.Series(LABEL, [*(rule.label for rule in rules), UNMATCHED if rules else UNLABELLED])
