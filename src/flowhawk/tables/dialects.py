@@ -1,7 +1,7 @@
 """Which program wrote a table: by its header and, since names are shared and get changed, by its values."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -14,6 +14,11 @@ FEWEST_FEATURES = 3
 """A table with this many of CICFlowMeter's columns is taken to be from it."""
 FIRST_PACKET_FLAGS = ("cic2017", "cic2018")
 
+# The meter of CIC-DDoS2019 is that of 2017 with the flags under yet other names, here beside 2017's. The first five
+# follow from its rows. The other three are never set in the rows at hand, and are paired by elimination.
+_FLAGS_2019 = dict(FIN="SYN", SYN="RST", PSH="ACK", ACK="URG", URG="CWR", RST="PSH", CWR="FIN", ECE="ECE")
+_COLUMNS_2019 = {f"{flag} Flag Count": f"{stored} Flag Count" for flag, stored in _FLAGS_2019.items()}
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -22,6 +27,8 @@ class Dialect:
     """Later releases of the Python cicflowmeter give durations in seconds."""
     first_packet_backward: bool = False
     """Builds of CICFlowMeter from 2018 and 2019 count every flow's first packet as a reply."""
+    stored_as: dict[str, str] = field(default_factory=dict)
+    """Columns that the file has under another's name."""
 
 
 def measured(source: Source) -> list[str]:
@@ -45,6 +52,8 @@ def tell_dialect(source: Source) -> Dialect:
     if spelling == "cic2018" and sample.all(pl.col("Packet Length Min") >= 28) and not sample.any(windows < 0):
         seconds = pl.col("Flow Packets/s") * pl.col("Flow Duration") < 1000 * (forward + backward)
         return Dialect("python-cicflowmeter", in_seconds=sample.all(seconds))
+    if set(_COLUMNS_2019) <= set(names) and _is_2019(sample, source):
+        return Dialect("cic2017", stored_as=_COLUMNS_2019)
     shifted = sample.all((windows == -1) & (backward > 0)) and sample.any(pl.col("Protocol") == TCP)
     name = _old_year(sample, spelling) if _is_old(sample, spelling) else _new_meter(sample, spelling)
     return Dialect(name, first_packet_backward=shifted)
@@ -79,6 +88,15 @@ def _spelling(headers: dict[str, str]) -> str:
         if name_key(header) == name_key(FEATURES[name].spelling(dialect))
     )
     return votes.most_common(1)[0][0] if votes else "cic2018"
+
+
+def _is_2019(sample: _Sample, source: Source) -> bool:
+    syn, rst, ack = (pl.col(f"{flag} Flag Count") for flag in ("SYN", "RST", "ACK"))
+    pushed = pl.when(pl.col("Fwd PSH Flags") > 0)
+    if sample.any(ack > 1) or sample.most(pushed.then(syn == 1)):
+        return False
+    own_columns = {"simillarhttp", "inbound"} & set(map(name_key, source.headers))
+    return bool(own_columns) or sample.all(pushed.then((rst == 1) & (pl.col("PSH Flag Count") == 0)))
 
 
 def _is_old(sample: _Sample, spelling: str) -> bool:

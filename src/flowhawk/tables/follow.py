@@ -2,12 +2,11 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import FileIO
 from itertools import chain
 from pathlib import Path
-from threading import Event
 
 import numpy as np
 
@@ -32,7 +31,7 @@ _LAST_BYTES = 256  # Compared at each look, to see whether the file was emptied 
 def follow(
     path: str | Path,
     tally: Tally,
-    stop: Event,
+    stop: Callable[[], bool],
     *,
     columns: tuple[str, ...] = (),
     date_order: str | None = None,
@@ -51,7 +50,9 @@ def follow(
         if file:
             with file:
                 yield from _batches(path, _growth(file, path, stop), tally, options, columns)
-        if stop.wait(0 if file else POLL_SECONDS):
+        else:
+            time.sleep(POLL_SECONDS)
+        if stop():
             return
         yield _quiet()
         try:
@@ -107,11 +108,11 @@ def _table(path: Path, head: bytes, tally: Tally, options: TimeOptions) -> tuple
         raise
 
 
-def _growth(file: FileIO, path: Path, stop: Event) -> Iterator[bytes]:
+def _growth(file: FileIO, path: Path, stop: Callable[[], bool]) -> Iterator[bytes]:
     """What is written to an open file, until it is rotated. Gives b"" at each look that finds nothing."""
     last, replaced_at = b"", None
     while True:
-        stopping = stop.is_set()
+        stopping = stop()
         file.seek(-len(last), os.SEEK_CUR)
         if file.read(len(last)) != last:
             return
@@ -132,4 +133,4 @@ def _growth(file: FileIO, path: Path, stop: Event) -> Iterator[bytes]:
                 replaced_at = replaced_at or time.monotonic()
         if replaced_at and time.monotonic() - replaced_at >= LINGER_SECONDS:
             return
-        stop.wait(POLL_SECONDS)
+        time.sleep(POLL_SECONDS)

@@ -51,7 +51,7 @@ class Lines:
 def read_pieces(path: Path, size: int, progress: Progress = None) -> Iterator[bytes]:
     """The file's content in pieces of about `size` bytes. Raises one of DAMAGE after the last good one."""
     with path.open("rb") as raw:
-        pieces, held, consumed = [], 0, 0
+        pieces, held = [], 0
         try:
             for piece in decompressed(raw, size):
                 pieces.append(piece)
@@ -60,14 +60,13 @@ def read_pieces(path: Path, size: int, progress: Progress = None) -> Iterator[by
                     yield b"".join(pieces)
                     pieces, held = [], 0
                     if progress:
-                        progress(raw.tell() - consumed)
-                        consumed = raw.tell()
+                        progress(raw.tell())
         except DAMAGE:
             yield b"".join(pieces)
             raise
         yield b"".join(pieces)
         if progress:
-            progress(raw.tell() - consumed)
+            progress(raw.tell())
 
 
 def read_head(path: Path) -> bytes:
@@ -108,11 +107,11 @@ class TextSource:
         try:
             yield from self.parse(self.blocks(read_pieces(self.path, BLOCK_BYTES, progress)), numbers, others)
         except DAMAGE as error:
+            if isinstance(error, OSError) and error.strerror:  # The system's, and not a decompressor's.
+                raise InputError(f"{self.name}: {error.strerror}") from error
             end = no_rows(numbers, others)
             end.damage = "cut off" if isinstance(error, EOFError) else "damaged"
             yield end
-        except OSError as error:
-            raise InputError(f"{self.name}: {error.strerror}") from error
 
     def blocks(self, pieces: Iterable[bytes]) -> Iterator[Lines]:
         """Pieces of the file, cut anywhere, as whole lines. A piece that ends no line gives an empty block."""

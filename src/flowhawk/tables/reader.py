@@ -17,9 +17,8 @@ from flowhawk.tables.times import TimeOptions
 from flowhawk.tables.typed import FrameSource
 
 _FOREIGN = {
-    (b"PK\x03\x04",): "is a zip archive or a workbook: unpack it, or save it as CSV",
+    (b"PK\x03\x04", b"7z\xbc\xaf"): "is an archive or a workbook: unpack it, or save it as CSV",
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "is UTF-16 text: save it as UTF-8",
-    (b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf"): "is compressed in another way than gzip or zstd: unpack it",
     (b"[{", b"[\n", b"[\r"): "is a JSON array, and a log has one record on each line",
 }
 

@@ -10,7 +10,7 @@ import polars as pl
 from flowhawk.schema.errors import InputError
 
 Progress = Callable[[int], None] | None
-"""Told how many more bytes of the input have been consumed."""
+"""Told how many bytes of the file have been consumed so far."""
 
 
 class NotATableError(InputError):

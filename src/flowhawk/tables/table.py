@@ -21,6 +21,8 @@ from flowhawk.tables.source import Fault, Progress, Rows, Source
 from flowhawk.tables.times import Clock, TimeOptions
 
 BAD_TIME, NO_COUNTS = "rows without a readable time", "rows without their duration, packets or bytes"
+UNPLACED_SHARE = 0.25
+"""When more of the first rows than this lack an address or a time, all rows are judged alone rather than these lost."""
 
 _RECIPES = {"zeek": zeek.RECIPE, "suricata": suricata.RECIPE, "other": netflow.RECIPE}
 _ALWAYS_TEXT = {"flowid", "srcip", "dstip", "label", "simillarhttp"}
@@ -46,7 +48,7 @@ class Table:
         self.source, self.tally = source, tally
         self.path, self.names = Path(source.name), tuple(source.headers)
         dialect = tell_dialect(source)
-        self.dialect = dialect.name
+        self.dialect, self._stored_as = dialect.name, dialect.stored_as
         self._recipe: Recipe = _RECIPES.get(dialect.name) or cic.recipe(dialect)
         self._keys = {name_key(name): name for name in reversed(self.names)}
         self._options, self._time_facts = options, COARSE_TIME | MINUTE_TIME
@@ -67,10 +69,11 @@ class Table:
         # Users who prepare a table for learning often turn its addresses into codes, or its times into nothing.
         names = [self._own(name) for name in (*recipe.addresses, recipe.start)]
         addresses, _, times = map(as_text, self.source.sample([], names)[names])
-        return addresses.is_empty() or (
-            addresses.str.contains(r"^\s*\d+\.\d+\.\d+\.\d+\s*$|:").any()
-            and times.str.contains(r"\d{4}|\d[-/.]\d+[-/.]\d").any()
+        placed = addresses.str.contains(r"^\s*\d+\.\d+\.\d+\.\d+\s*$|:") & times.str.contains(
+            r"\d{4}|\d[-/.]\d+[-/.]\d"
         )
+        unplaced = placed.len() - placed.sum()
+        return self.dialect in ("zeek", "suricata") or unplaced <= max(UNPLACED_SHARE * placed.len(), placed.any())
 
     def batches(
         self, columns: Sequence[str] | None = None, flows: bool = True, progress: Progress = None
@@ -122,7 +125,7 @@ class Table:
     def _own(self, name: str) -> str:
         if (own := self.find(name)) is None:
             raise InputError(f"{self.path}: has no column {name!r}")
-        return own
+        return self._stored_as.get(own, own)
 
     def _settle_kinds(self, names: Iterable[str]) -> None:
         recipe, known = self._recipe, self.dialect != "other" or self.has_flows
@@ -156,7 +159,7 @@ class Table:
     def _draft(self, frame: pl.DataFrame) -> Draft:
         recipe = self._recipe
         names = (*recipe.numbers, *recipe.texts, *recipe.addresses, recipe.start, recipe.end or "")
-        draft = Draft(pl.DataFrame([frame[own].alias(name) for name in names if (own := self.find(name))]))
+        draft = Draft(pl.DataFrame([frame[self._own(name)].alias(name) for name in names if self.find(name)]))
         start = draft.frame[recipe.start]
         draft.faults.append(Fault(BAD_TIME, start.is_null().to_numpy(), start.name))
         draft.flows["start"] = starts = start.to_physical().fill_null(0).to_numpy()

@@ -57,7 +57,7 @@ class FrameSource:
             before, done = done, done + len(frame)
             yield Rows(frame, np.arange(before, done) + 1, faults)
             if progress:
-                progress(self._size * done // self._length - self._size * before // self._length)
+                progress(self._size * done // self._length)
 
     def _frames(self, chosen: pl.LazyFrame) -> Iterable[pl.DataFrame]:
         with self._reading():
