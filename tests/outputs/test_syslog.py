@@ -11,6 +11,7 @@ from flowhawk.schema.errors import InputError
 from tests.outputs.builders import HOSTILE, alert, tally
 
 MESSAGE = re.compile(rb"<132>1 2017-07-04T12:00:02\.000000Z \S+ flowhawk \d+ alert - (\{.*\})\n?")
+LOCAL_MESSAGE = re.compile(rb"<132>flowhawk\[\d+\]: (\{.*\})")
 
 
 @pytest.fixture(autouse=True)
@@ -27,8 +28,8 @@ def tcp():
         yield server, f"tcp://127.0.0.1:{server.getsockname()[1]}"
 
 
-def incident(message):
-    return int(json.loads(MESSAGE.fullmatch(message)[1])["alert"]["metadata"]["incident"][0])
+def incident(message, form=MESSAGE):
+    return int(json.loads(form.fullmatch(message)[1])["alert"]["metadata"]["incident"][0])
 
 
 def receive(server, count):
@@ -54,7 +55,7 @@ def test_each_alert_is_one_datagram(scheme, tmp_path):
         sink = SyslogSink(f"udp://127.0.0.1:{server.getsockname()[1]}" if scheme == "udp" else f"unix://{tmp_path}/log")
         sink.alert(alert(incident=1, message=HOSTILE))
         sink.alert(alert(incident=2))
-        assert [incident(server.recv(9000)) for _ in range(2)] == [1, 2]
+        assert [incident(server.recv(9000), MESSAGE if scheme == "udp" else LOCAL_MESSAGE) for _ in range(2)] == [1, 2]
         sink.close(counts := tally())
     assert not counts.skipped
 

@@ -25,7 +25,7 @@ def flow_lines(flows: np.ndarray) -> bytes:
     icmp = np.isin(flows["protocol"], (ICMP, ICMPV6))
     flagged = (flows["protocol"] == TCP) & (flows["facts"] & HAS_FLAGS > 0)
     ports = {"src_port": "sport", "dest_port": "dport"}
-    kinds = (
+    kinds: tuple[tuple[np.ndarray, dict[str, str], bool], ...] = (
         (flagged, ports, True),
         (ported & ~flagged, ports, False),
         (icmp, {"icmp_type": "sport", "icmp_code": "dport"}, False),

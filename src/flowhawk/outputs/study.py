@@ -62,7 +62,7 @@ def _comparisons(runs: list[Run]) -> list[Plot]:
         ("Accuracy against prediction time", "predict_seconds", "accuracy"),
         ("Accuracy against training time", "train_seconds", "accuracy"),
     ):
-        by_architecture = defaultdict(list)
+        by_architecture: dict[str, list[Point]] = defaultdict(list)
         for run in runs:
             by_architecture[run["architecture"]] += _points([(run[x_key], run[y_key], run["name"])])
         points = [point for points in by_architecture.values() for point in points]

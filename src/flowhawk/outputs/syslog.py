@@ -30,10 +30,13 @@ REFUSAL_WAIT = 0.02
 UNSENT = "alerts that did not reach the syslog server"
 
 
-def syslog_message(alert: Alert) -> bytes:
-    priority = FACILITY * 8 + LEVELS[alert.severity]
-    header = f"<{priority}>1 {moment(alert.end):%Y-%m-%dT%H:%M:%S.%fZ} {socket.gethostname()} flowhawk {os.getpid()}"
-    return f"{header} alert - ".encode() + encode(alert_record(alert))
+def syslog_message(alert: Alert, local: bool) -> bytes:
+    """The parser behind /dev/log takes RFC 5424's version for the program's name, so it gets the old, short header."""
+    if local:
+        header = f"flowhawk[{os.getpid()}]:"
+    else:
+        header = f"1 {moment(alert.end):%Y-%m-%dT%H:%M:%S.%fZ} {socket.gethostname()} flowhawk {os.getpid()} alert -"
+    return f"<{FACILITY * 8 + LEVELS[alert.severity]}>{header} ".encode() + encode(alert_record(alert))
 
 
 class _Server:
@@ -42,7 +45,7 @@ class _Server:
     def __init__(self, url: str) -> None:
         try:
             parts = urlsplit(url)
-            self._scheme, self._path = parts.scheme, parts.path
+            self.scheme, self._path = parts.scheme, parts.path
             self._address = (parts.hostname or "").encode("idna").decode(), parts.port or DEFAULT_PORT
             usable = {"udp": parts.hostname, "tcp": parts.hostname, "unix": parts.path and not parts.netloc}
         except ValueError as error:
@@ -53,20 +56,20 @@ class _Server:
 
     def send(self, message: bytes, patient: bool) -> None:
         """Raise OSError if the message is known not to have arrived. Only a patient UDP send waits to find out."""
-        if self._socket and self._scheme == "tcp" and _has_hung_up(self._socket):
+        if self._socket and self.scheme == "tcp" and _has_hung_up(self._socket):
             self.close()
         connection = self._socket = self._socket or self._connect()
         connection.settimeout(TIMEOUT)
-        connection.sendall(message + b"\n" if self._scheme == "tcp" else message)
-        if self._scheme == "udp":
+        connection.sendall(message + b"\n" if self.scheme == "tcp" else message)
+        if self.scheme == "udp":
             connection.settimeout(REFUSAL_WAIT if patient else 0)
             with suppress(TimeoutError, BlockingIOError):
                 connection.recv(1)
 
     def _connect(self) -> socket.socket:
-        if self._scheme == "tcp":
+        if self.scheme == "tcp":
             return socket.create_connection(self._address, TIMEOUT)
-        if self._scheme == "unix":
+        if self.scheme == "unix":
             return _datagrams(socket.AF_UNIX, self._path)
         # IPv4 first, as UDP cannot tell which of a name's addresses is served.
         family, *_, address = min(socket.getaddrinfo(*self._address, type=socket.SOCK_DGRAM), key=lambda a: a[0])
@@ -108,7 +111,7 @@ class SyslogSink(Sink):
 
     def alert(self, alert: Alert) -> None:
         if len(self._backlog) < BACKLOG:
-            self._backlog.append(syslog_message(alert))
+            self._backlog.append(syslog_message(alert, self._server.scheme == "unix"))
             self._work.set()
         else:
             self._outage.lost += 1
