@@ -1,0 +1,5 @@
+"""`python -m flowhawk`."""
+
+from flowhawk.cli import main
+
+main()

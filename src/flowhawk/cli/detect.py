@@ -1,0 +1,195 @@
+"""`demo`, `detect` and `baseline`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from flowhawk.cli.options import (
+    ConfigFile,
+    DateOrder,
+    Eve,
+    Evidence,
+    Model,
+    Report,
+    Timezone,
+    Verdicts,
+    examples,
+    option,
+)
+from flowhawk.schema.errors import InputError
+from flowhawk.sensor.signals import Requests, catch_signals
+
+if TYPE_CHECKING:
+    from flowhawk.outputs.findings import Findings
+    from flowhawk.sensor.config import Config
+
+ALERTED = 1
+
+
+def demo(eve: Eve = None, verdicts: Verdicts = None, report: Report = None, evidence: Evidence = None) -> None:
+    """Detect on a small bundled capture. It needs no network."""
+    from flowhawk.detection.sources import DEMO_CAPTURE
+
+    _run([str(DEMO_CAPTURE)], eve=eve, verdicts=verdicts, report=report, evidence=evidence)
+
+
+def detect(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="SOURCE",
+            help="Captures, flow tables (CSV, Parquet, Zeek, Suricata), folders of them, or - for a piped capture.",
+            show_default=False,
+        ),
+    ] = None,
+    interface: Annotated[
+        str | None, option("Watch a live link, or `any` for all of them (Linux).", "--interface", "-i", metavar="NAME")
+    ] = None,
+    follow: Annotated[bool, option("Keep reading a growing Zeek or Suricata log.", "--follow")] = False,
+    model: Model = None,
+    baseline: Annotated[Path | None, option("What `baseline` learnt of this network.", metavar="FILE")] = None,
+    config: ConfigFile = None,
+    allow: Annotated[
+        list[str] | None, option("Raise no alert about what these addresses send. Can be repeated.", metavar="CIDR")
+    ] = None,
+    sensitivity: Annotated[str | None, option("How little evidence makes an alert.", metavar="low|normal|high")] = None,
+    eve: Eve = None,
+    verdicts: Verdicts = None,
+    report: Report = None,
+    evidence: Evidence = None,
+    syslog: Annotated[
+        str | None, option("Send alerts to udp://HOST, tcp://HOST or unix://PATH.", metavar="URL")
+    ] = None,
+    metrics: Annotated[str | None, option("Serve Prometheus metrics while live.", metavar="[HOST:]PORT")] = None,
+    user: Annotated[
+        str | None, option("Whom root becomes once the interface is open: the sudo user, or nobody.", metavar="NAME")
+    ] = None,
+    date_order: DateOrder = None,
+    timezone: Timezone = None,
+    fail_on_alert: Annotated[bool, option("Exit with status 1 if there is an alert.", "--fail-on-alert")] = False,
+) -> None:
+    """Find attacks in captures, flow tables or on a live link."""
+    if sources and interface:
+        raise InputError("give sources or --interface, not both")
+    findings = _run(
+        sources or [],
+        follow,
+        file=config,
+        allow=allow or (),
+        interface=interface,
+        model=model,
+        baseline=baseline,
+        sensitivity=sensitivity,
+        eve=eve,
+        verdicts=verdicts,
+        report=report,
+        evidence=evidence,
+        syslog=syslog,
+        metrics=metrics,
+        user=user,
+        date_order=date_order,
+        timezone=timezone,
+    )
+    if fail_on_alert and findings.incident_counts:
+        raise typer.Exit(ALERTED)
+
+
+def baseline(
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE", help="Ordinary traffic: captures, flow logs, or folders of them."),
+    ],
+    output: Annotated[Path, option("The baseline to write.", "--output", "-o", metavar="FILE")],
+    model: Model = None,
+    config: ConfigFile = None,
+    date_order: DateOrder = None,
+    timezone: Timezone = None,
+) -> None:
+    """Learn what is normal on a network, from unlabelled traffic."""
+    from flowhawk.alerts.sentences import count_text
+    from flowhawk.cli.progress import counting
+    from flowhawk.outputs.progress import Progress
+    from flowhawk.outputs.terminal import print_tally
+    from flowhawk.outputs.wording import printable
+    from flowhawk.sensor.batch import Batch
+    from flowhawk.sensor.config import settings
+
+    chosen = settings(config, model=model, date_order=date_order, timezone=timezone)
+    batch = Batch(sources, replace(chosen, baseline=None))  # The file's baseline may be the one to be written.
+    with catch_signals() as requests, Progress("Learning", batch.sources.size) as progress:
+        learnt = batch.learn(output, counting(progress.update, requests))
+    print_tally(batch.tally)
+    print(
+        f"Wrote {printable(str(output))}: {count_text(len(learnt.habits), 'habit')} in {count_text(learnt.flows, 'flow')}."
+    )
+
+
+def register(app: typer.Typer) -> None:
+    app.command(epilog=examples("demo", "demo --report demo.html"))(demo)
+    shown = examples(
+        "detect traffic.pcap",
+        "detect /opt/zeek/logs/2026-03-01 --report report.html",
+        "detect Friday.csv --verdicts verdicts.csv",
+        "sudo flowhawk detect --interface eth0 --eve eve.json",
+        "tcpdump -U -w - | flowhawk detect -",
+        "detect --follow /var/log/suricata/eve.json",
+    )
+    app.command(epilog=shown)(detect)
+    app.command(epilog=examples("baseline last-week/ -o site.baseline", "detect today/ --baseline site.baseline"))(
+        baseline
+    )
+
+
+def _run(sources: list[str], follow: bool = False, **options: Any) -> Findings:
+    """Signals are caught before the slow imports, so that an early SIGHUP does not kill a sensor."""
+    with catch_signals(reloads=follow or not sources or sources == ["-"]) as requests:
+        from flowhawk.capture.streams import is_pipe
+        from flowhawk.sensor.config import settings
+
+        if follow and (len(sources) != 1 or is_pipe(sources[0])):
+            raise InputError("--follow takes one growing file: a Zeek conn.log or a Suricata eve.json")
+        if follow or not sources or (len(sources) == 1 and is_pipe(sources[0])):
+            return _watch(sources, follow, partial(settings, **options), requests)
+        if options.get("metrics"):
+            raise InputError("--metrics is for a run without an end: --interface, --follow or a piped capture")
+        return _read_files(sources, settings(**options), requests)
+
+
+def _read_files(sources: list[str], config: Config, requests: Requests) -> Findings:
+    from flowhawk.cli.progress import counting
+    from flowhawk.outputs.terminal import TerminalSink
+    from flowhawk.sensor.batch import Batch
+
+    batch = Batch(sources, config)
+    terminal = TerminalSink(batch.sources.size, stdout_taken=config.takes_stdout)
+    batch.detect(terminal, counting(terminal.progress, requests))
+    return terminal
+
+
+def _watch(sources: list[str], follow: bool, settings: Callable[..., Config], requests: Requests) -> Findings:
+    from flowhawk.sensor.live import Sensor
+    from flowhawk.sensor.streams import watch_log, watch_pipe
+
+    sensor = Sensor(settings, requests)
+    if follow:
+        watch_log(sensor, Path(sources[0]))
+    elif sources:
+        watch_pipe(sensor, sources[0])
+    elif not (name := sensor.config.interface):
+        raise InputError(
+            "nothing to read: give a capture, a flow table, a folder or --interface; or try: flowhawk demo"
+        )
+    elif sys.platform == "linux":
+        from flowhawk.sensor.interface import watch_interface
+
+        watch_interface(sensor, name)
+    else:
+        raise InputError(f"--interface needs Linux; here, use: tcpdump -i {name} -U -w - | flowhawk detect -")
+    return sensor.screen

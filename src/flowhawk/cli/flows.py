@@ -1,0 +1,53 @@
+"""`flows`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flowhawk.cli.options import examples, option
+from flowhawk.sensor.signals import Requests, catch_signals
+
+
+def flows(
+    captures: Annotated[
+        list[str], typer.Argument(metavar="CAPTURE", help="Captures, folders of them, or - for a piped one.")
+    ],
+    output: Annotated[
+        Path, option("The table to write; - is standard output.", "--output", "-o", metavar="FILE.csv|.parquet")
+    ],
+    dialect: Annotated[
+        str, option("Measure as a data set did: standard, cic2017, cic2018, improved or cicflowmeter4.", metavar="NAME")
+    ] = "standard",
+    labels: Annotated[Path | None, option("Label each flow by this file of rules.", metavar="RULES")] = None,
+) -> None:
+    """Turn captures into a table of CICFlowMeter's features."""
+    from flowhawk.cli.progress import counting
+    from flowhawk.detection.sources import find_sources
+    from flowhawk.flows.dialects import dialect_code
+    from flowhawk.flows.export import flow_tables
+    from flowhawk.outputs.progress import Progress
+    from flowhawk.outputs.table_file import write_table
+    from flowhawk.outputs.terminal import print_tally
+    from flowhawk.schema.files import check_output
+    from flowhawk.schema.tally import Tally
+
+    tally = Tally()
+    dialect_code(dialect := dialect.lower())
+    sources = find_sources(captures, tally)
+    if str(output) != "-":
+        check_output(output, [*sources.paths, *filter(None, [labels])])
+    with catch_signals() as requests, Progress("Reading", sources.size) as progress:
+        # Ctrl-C is how a piped capture ends: its writer stops, and the flows so far are the whole result.
+        count = counting(progress.update, requests if sources.size is not None else Requests())
+        write_table(flow_tables(sources.captures, dialect, labels, tally, count), output)
+    print_tally(tally)
+
+
+def register(app: typer.Typer) -> None:
+    shown = examples(
+        "flows traffic.pcap -o flows.csv",
+        "flows captures/ -o flows.parquet --dialect cic2018",
+        "flows exercise.pcap --labels rules.csv -o labelled.csv",
+    )
+    app.command(epilog=shown)(flows)

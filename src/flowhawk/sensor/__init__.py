@@ -1,0 +1,1 @@
+"""Running for months: the packet ring, privileges, signals, configuration and evidence."""

@@ -1,0 +1,89 @@
+"""A run without an end: its outputs, its once-a-second duties, and reloading."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+
+from flowhawk.detection.detector import Detector
+from flowhawk.detection.sources import Sources
+from flowhawk.outputs.findings import Findings
+from flowhawk.outputs.live import LiveSink
+from flowhawk.schema.errors import InputError
+from flowhawk.schema.flow import SECOND
+from flowhawk.schema.tally import Tally
+from flowhawk.sensor.batch import make_judge
+from flowhawk.sensor.clock import wall_clock
+from flowhawk.sensor.config import Config
+from flowhawk.sensor.keeper import Files
+from flowhawk.sensor.signals import Requests
+from flowhawk.sensor.sinks import Outputs
+
+RELOADED = ("home", "allow", "sensitivity")
+"""The settings that SIGHUP changes. The rest take a restart."""
+
+log = logging.getLogger("flowhawk")
+
+
+class Sensor:
+    """What the live sources share. `settings` reads the configuration afresh, through the `opener` that it is given."""
+
+    def __init__(self, settings: Callable[..., Config], requests: Requests) -> None:
+        self.config, self.requests = settings(), requests
+        self.tally, self.files, self.outputs = Tally(), Files(), Outputs()
+        judge = make_judge(self.config)
+        self.detector = Detector(judge, self.tally, self.outputs.sinks, self.config.policy(judge.names[2:]))
+        self.screen = Findings()
+        self._settings = settings
+        self._last_tick = 0
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self.requests.stopped_by)
+
+    @contextmanager
+    def running(self, title: str | Path) -> Iterator[None]:
+        """The outputs are open within the block, and finished after it."""
+        with self.outputs:
+            self.outputs.open(self.config, Sources(), [str(title)], self.files)
+            self.screen = LiveSink(str(title), stdout_taken=self.config.takes_stdout)
+            self.outputs.add(self.screen)
+            self._tick(wall_clock())
+            yield
+            self._tick(wall_clock())
+            self.outputs.close(self.tally)
+
+    def attend(self, now: int) -> bool:
+        """Call between batches. True about once a second, when the sinks have been told the time."""
+        if self.requests.reload:
+            self.requests.reload = False
+            self._reload()
+        if abs(now - self._last_tick) < SECOND:  # The clock can also be set back.
+            return False
+        self._tick(now)
+        return True
+
+    def _tick(self, now: int) -> None:
+        self._last_tick = now
+        for sink in self.outputs.sinks:
+            sink.tick(now, self.tally)
+
+    def _reload(self) -> None:
+        for sink in self.outputs.sinks:
+            sink.reopen()
+        if not self.config.path:
+            log.warning("Reopened the outputs.")
+            return
+        judge = self.detector.judge
+        try:
+            config = self._settings(opener=self.files.open)
+            self.detector.incidents.policy = config.policy(judge.names[2:])
+        except InputError as error:
+            log.warning("Reopened the outputs. The settings stay as they were: %s", error)
+            return
+        judge.sensitivity = config.sensitivity
+        names = (field.name for field in fields(config) if field.name not in RELOADED)
+        waiting = ", ".join(name for name in names if getattr(config, name) != getattr(self.config, name))
+        later = f" These changes need a restart: {waiting}." if waiting else ""
+        log.warning("Reopened the outputs and reread %s.%s", config.path, later)
