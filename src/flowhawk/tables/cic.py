@@ -97,7 +97,7 @@ def _set_counted_flags(draft: Draft) -> None:
     count = {flag: draft.optional(name) for flag, name in _COUNTS.items()}
     sent, received = draft.flows["fwd_packets"], draft.flows["bwd_packets"]
     answered, tcp = received > 0, draft.is_protocol(f.TCP)
-    only_resets = (count["RST"] >= received) & (count["ACK"] <= received) & (count["SYN"] >= sent)
+    only_resets = (count["RST"] >= received) & (count["ACK"] <= received) & (sent <= received)
     accepted = answered & (count["SYN"] > 1) & ~only_resets
     reset_back = answered & (count["RST"] > 0) & ~accepted
     reset_forward = (count["RST"] > 0) & ~reset_back

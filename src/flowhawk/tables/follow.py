@@ -95,10 +95,8 @@ def _batches(
 
 
 def _table(path: Path, head: bytes, tally: Tally, options: TimeOptions) -> tuple[TextSource, Table] | None:
-    if b"\0" in head[:64].lstrip(b"\0"):
-        raise InputError(f"{path}: is compressed or not text, and only a plain log can be followed")
     try:
-        source = text_source(path, head.lstrip(b"\0"))
+        source = text_source(path, head)
         table = Table(source, tally, options)
         # The first rows tell one CICFlowMeter from another.
         return (source, table) if len(source.sample([], table.names[:1])) or table.dialect == "suricata" else None
@@ -112,25 +110,29 @@ def _growth(file: FileIO, path: Path, stop: Callable[[], bool]) -> Iterator[byte
     """What is written to an open file, until it is rotated. Gives b"" at each look that finds nothing."""
     last, replaced_at = b"", None
     while True:
-        stopping = stop()
+        stopping, looked_at = stop(), time.monotonic()
         file.seek(-len(last), os.SEEK_CUR)
         if file.read(len(last)) != last:
             return
-        piece = file.read(MAX_LINE + 1)
-        if len(piece) <= MAX_LINE or b"\n" in piece:  # A line that is still being written waits for the next look.
-            whole = piece.rfind(b"\n") + 1
-            file.seek(whole - len(piece), os.SEEK_CUR)
-            piece = piece[:whole]
+        piece = file.read(MAX_LINE)
+        if b"\0" in piece[:16].lstrip(b"\0") and not last:
+            raise InputError(f"{path}: is compressed or not text, and only a plain log can be followed")
+        # A line that is still being written waits for the next look. Of an endless one only the end is kept.
+        whole = piece.rfind(b"\n") + 1 or len(piece) * (len(piece) == MAX_LINE)
+        file.seek(whole - len(piece), os.SEEK_CUR)
+        piece = piece[:whole]
         last = (last + piece[-_LAST_BYTES:])[-_LAST_BYTES:]
+        # A log that is emptied under a writer that does not append begins with a hole of zeros.
+        piece = piece.replace(b"\0", b"") if piece.endswith(b"\n") else b""
         yield piece
         if stopping:
             return
-        if piece:
+        if whole:
             replaced_at = None
             continue
+        if replaced_at and looked_at - replaced_at >= LINGER_SECONDS:
+            return
         with suppress(OSError):  # Until a new file has the name, the old one may still grow.
             if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
                 replaced_at = replaced_at or time.monotonic()
-        if replaced_at and time.monotonic() - replaced_at >= LINGER_SECONDS:
-            return
         time.sleep(POLL_SECONDS)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.features import name_key, standard_name
@@ -15,6 +16,8 @@ from flowhawk.tables.source import NotATableError
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 100
 SAMPLE_ROWS = 200
+FEWEST_NUMBERS = 5
+"""A line with this many numbers is a row, not a title."""
 
 _WORD = re.compile(r"\W*[^\W\d]")
 _NUMBER = re.compile(r"\s*-?\d[\d.,]*(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -33,6 +36,7 @@ class Layout:
         headers = _trimmed(list(cells[1:] if name_key(cells[0]) == "fields" else cells))  # Zeek's "#fields"
         names = column_names(headers, file)
         rows = [row for row in rows if any(row) and not row[0].startswith("#")]
+        rows = list(takewhile(lambda row: any(map(_NUMBER.fullmatch, row)), rows))  # Up to another header.
         width = _commonest([len(row) for row in rows], len(headers))
         filled = _commonest([len(_trimmed(row)) for row in rows], 0)
         if filled == len(headers) + 1 and _doubles_unnamed(names, rows):
@@ -69,9 +73,10 @@ def split(line: bytes, separator: str) -> list[str]:
 
 
 def find_header(head: bytes, file: str) -> Header:
-    """The header is the first of the lines with the most different words in its cells."""
+    """Of the lines above the data, the header is the first with the most different words in its cells."""
     lines = head.split(b"\n", MAX_TITLE_LINES + SAMPLE_ROWS)[: MAX_TITLE_LINES + SAMPLE_ROWS]
-    places = [(index, separator) for index in range(len(lines[:MAX_TITLE_LINES])) for separator in SEPARATORS]
+    above = max(len(list(takewhile(lambda line: not _is_data(line), lines[:MAX_TITLE_LINES]))), 1)
+    places = [(index, separator) for index in range(above) for separator in SEPARATORS]
     index, separator = max(places, key=lambda place: _words(split(lines[place[0]], place[1])))
     cells = split(lines[index], separator)
     rows = [split(line, separator) for line in lines[index + 1 :][:SAMPLE_ROWS]]
@@ -82,6 +87,11 @@ def find_header(head: bytes, file: str) -> Header:
         raise NotATableError(f"{file}: is not a capture, a flow log, or a table with a header row of column names")
     style = Style.of((cell for row in rows for cell in row[:MAX_COLUMNS]), separator)
     return Header(index + 1, separator, Layout.of(cells, rows, file), style)
+
+
+def _is_data(line: bytes) -> bool:
+    rows = (split(line, separator)[:MAX_COLUMNS] for separator in SEPARATORS)
+    return any(sum(1 for cell in row if _NUMBER.fullmatch(cell)) >= FEWEST_NUMBERS for row in rows)
 
 
 def _words(cells: Sequence[str]) -> int:

@@ -34,8 +34,8 @@ class JsonSource(TextSource):
         records = [record for line in self.head.split(b"\n")[:SAMPLE_RECORDS] if (record := _flattened(line))]
         if not records:
             raise NotATableError(f"{path}: is JSON, but not a log with one whole record on each line")
-        self._kind = log_kind(key for record in records for key in map(".".join, record))
         paths = {".".join(keys): keys for record in records for keys in record}
+        self._kind = log_kind(paths)
         if "event_type" in paths:
             self._kind, flows = "suricata", [record for record in records if record.get(("event_type",)) == "flow"]
             paths = {".".join(keys): keys for record in flows for keys in record}

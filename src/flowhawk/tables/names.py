@@ -43,7 +43,8 @@ def column_names(headers: Sequence[str], file: str) -> list[str | None]:
         key = name_key(header)
         name = fields.get(key) or standard_name(header) or header.strip()
         is_index = not key or (_ROW_NUMBERS.fullmatch(key) and (len(key) > 2 or position == 0))
-        if is_index or (DOUBLED in names and standard_name(key.rstrip("0123456789")) == DOUBLED):
+        is_copy = standard_name(key.rstrip("0123456789")) == DOUBLED and (DOUBLED in names or name != DOUBLED)
+        if is_index or is_copy:
             names.append(None)
         elif name not in names:
             names.append(name)

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO
 
@@ -27,7 +27,8 @@ def sort_records(batches: Iterable[np.ndarray], run_bytes: int = RUN_BYTES) -> I
             size += batch.nbytes
             if size >= run_bytes:
                 # A file without a name: no one else can open it, and it is gone however the process ends.
-                file = file or stack.enter_context(tempfile.TemporaryFile(prefix="flowhawk-"))
+                with _on_disk():
+                    file = file or stack.enter_context(tempfile.TemporaryFile(prefix="flowhawk-"))
                 runs.append(_Run.write(file, _sorted(held)))
                 size = 0
         if file is None:
@@ -36,6 +37,15 @@ def sort_records(batches: Iterable[np.ndarray], run_bytes: int = RUN_BYTES) -> I
         if size:
             runs.append(_Run.write(file, _sorted(held)))
         yield from _merged(runs, run_bytes // 2)
+
+
+@contextmanager
+def _on_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        folder = tempfile.gettempdir()
+        raise InputError(f"{folder}: {error.strerror} while sorting flows; set TMPDIR to another folder") from error
 
 
 def _sorted(parts: list[np.ndarray]) -> Iterator[np.ndarray]:
@@ -68,14 +78,11 @@ class _Run:
     @staticmethod
     def write(file: IO[bytes], batches: Iterable[np.ndarray]) -> "_Run":
         offset, count = file.tell(), 0
-        try:
+        with _on_disk():
             for batch in batches:
                 file.write(batch.view("u1").data)
                 count += len(batch)
             file.flush()
-        except OSError as error:
-            folder = tempfile.gettempdir()
-            raise InputError(f"{folder}: {error.strerror} while sorting flows; set TMPDIR to another folder") from error
         return _Run(file, offset, count, np.empty(0, batch.dtype))
 
     def fill(self, size: int) -> None:
