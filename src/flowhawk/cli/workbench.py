@@ -1,0 +1,181 @@
+"""`train`, `evaluate`, `tune`, `reproduce` and `info`."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from flowhawk.cli import options as shared
+from flowhawk.cli import workbench_options as own
+from flowhawk.cli.options import examples, option
+
+
+def train(
+    data: own.Data,
+    output: own.Output,
+    arch: own.Arch = "hybrid",
+    label: own.Label = None,
+    benign: own.Benign = None,
+    binary: own.Binary = False,
+    keep: own.Keep = None,
+    drop: own.Drop = None,
+    split: own.Split = "rows",
+    device: own.Device = None,
+    seed: own.Seed = None,
+    drop_duplicates: own.Duplicates = None,
+    pearson: own.Pearson = None,
+    scaling: own.Scaling = None,
+    balance: own.Balance = None,
+    convolutions: own.Convolutions = None,
+    recurrent: own.Recurrent = None,
+    dense: own.Dense = None,
+    optimiser: own.Optimiser = None,
+    learning_rate: own.LearningRate = None,
+    batch_size: own.BatchSize = None,
+    epochs: own.Epochs = None,
+    patience: own.Patience = None,
+    trees: own.Trees = None,
+    depth: own.Depth = None,
+    date_order: shared.DateOrder = None,
+    timezone: shared.Timezone = None,
+) -> None:
+    """Train a model on labelled flows. A killed run resumes when it is started again."""
+    options = own.given(locals())
+    from flowhawk.training.train import train
+
+    _print_model(train(**options), output)
+
+
+def evaluate(
+    data: own.Data,
+    model: shared.Model = None,
+    json: own.Json = None,
+    report: shared.Report = None,
+    label: own.Label = None,
+    benign: own.Benign = None,
+    binary: own.Binary = False,
+    folds: Annotated[int | None, option("Cross-validate: train K new models, like --model's.", metavar="K")] = None,
+    split: Annotated[str | None, option("Score new models on rows held out so.", metavar="rows|time|host|file")] = None,
+    arch: Annotated[str | None, option(f"Score new models of {own.ARCHITECTURES}.", metavar="NAME")] = None,
+    keep: own.Keep = None,
+    drop: own.Drop = None,
+    epochs: own.Epochs = None,
+    device: own.Device = None,
+    seed: own.Seed = None,
+    date_order: shared.DateOrder = None,
+    timezone: shared.Timezone = None,
+) -> None:
+    """Measure a model on labelled flows, or cross-validate an architecture."""
+    options = own.given(locals())
+    from flowhawk.training.evaluate import evaluate
+
+    _print_result(evaluate(**options))
+
+
+def tune(
+    data: own.Data,
+    output: own.Output,
+    arch: own.Arch = "hybrid",
+    search: Annotated[str, option("How settings are chosen; tpe by default.", metavar="grid|random|tpe")] = "tpe",
+    trials: Annotated[int | None, option("How many to try; 20, or the whole grid.", metavar="N")] = None,
+    folds: Annotated[int | None, option("Folds for each trial; 3 by default.", metavar="K")] = None,
+    label: own.Label = None,
+    benign: own.Benign = None,
+    binary: own.Binary = False,
+    keep: own.Keep = None,
+    drop: own.Drop = None,
+    split: own.Split = "rows",
+    device: own.Device = None,
+    seed: own.Seed = None,
+    optimiser: own.Optimiser = None,
+    learning_rate: own.LearningRate = None,
+    batch_size: own.BatchSize = None,
+    epochs: own.Epochs = None,
+    date_order: shared.DateOrder = None,
+    timezone: shared.Timezone = None,
+) -> None:
+    """Search for the best settings, then train with them. Those that you give stay fixed. It resumes, too."""
+    options = own.given(locals())
+    from flowhawk.training.tune import tune
+
+    _print_model(tune(**options), output)
+
+
+def reproduce(
+    paper: Annotated[str, typer.Argument(metavar="henry2023|khan2021", help="Whose protocol to run.")],
+    data: own.Data,
+    json: own.Json = None,
+    report: shared.Report = None,
+    folds: Annotated[int | None, option("khan2021: cross-validate, in place of the one split.", metavar="K")] = None,
+    trials: Annotated[int | None, option("khan2021: a random search for each classifier.", metavar="N")] = None,
+    epochs: Annotated[int | None, option("Train for only N epochs, for a quick look.", metavar="N")] = None,
+    device: own.Device = None,
+    seed: own.Seed = None,
+) -> None:
+    """Run a paper's protocol, and show its printed tables beside the result."""
+    options = own.given(locals())
+    from flowhawk.training.reproduce import reproduce
+
+    _print_result(reproduce(**options))
+
+
+def info(
+    model: Annotated[Path | None, typer.Argument(metavar="[MODEL]", help="The bundled model by default.")] = None,
+) -> None:
+    """Show what a model was trained on, its classes, dialects and figures."""
+    from flowhawk.model.file import load_model
+    from flowhawk.training.info import describe
+
+    _print_sections(describe(load_model(model)))
+
+
+def _print_model(model: Any, output: Path) -> None:
+    from flowhawk.training.info import validation_lines
+
+    _print_sections([("Figures", validation_lines(model)), ("Wrote", [str(output)])])
+
+
+def _print_sections(sections: Iterable[tuple[str, list[str]]]) -> None:
+    from flowhawk.outputs.screen import labelled, show, width_of
+
+    show([line for name, texts in sections for line in labelled(name, texts, width_of(sys.stdout))], sys.stdout)
+
+
+def _print_result(result: dict[str, Any]) -> None:
+    from flowhawk.outputs.screen import show
+    from flowhawk.training.results import table_lines
+
+    lines = []
+    for table in result["tables"]:
+        header, *rows = table_lines(table)
+        lines += [(table["title"], "bold"), (header, "dim"), *((row, "") for row in rows)]
+        lines += [(table["note"], "dim"), ("", "")] if table["note"] else [("", "")]
+    show([[line] for line in [*lines, (result["summary"], "bold")]], sys.stdout)
+
+
+def register(app: typer.Typer) -> None:
+    shown: dict[Any, tuple[str, ...]] = {
+        train: (
+            "train labelled.csv -o site.fhm",
+            "train MachineLearningCVE/ -o henry.fhm --arch cnn-gru --recurrent 64,64",
+            "train kdd.csv -o kdd.fhm --label outcome --benign ok --binary",
+        ),
+        evaluate: (
+            "evaluate test.csv --model site.fhm --json figures.json --report figures.html",
+            "evaluate labelled.csv --folds 10 --arch hcrnn",
+            "evaluate labelled.csv --split time",
+        ),
+        tune: (
+            "tune labelled.csv -o tuned.fhm",
+            "tune labelled.csv -o tuned.fhm --arch hcrnn --search random --trials 8",
+        ),
+        reproduce: (
+            "reproduce henry2023 MachineLearningCVE/ --report henry.html",
+            "reproduce khan2021 ids2018/ --folds 10",
+        ),
+        info: ("info", "info site.fhm"),
+    }
+    for command, lines in shown.items():
+        app.command(epilog=examples(*lines))(command)

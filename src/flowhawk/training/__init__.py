@@ -1,0 +1,1 @@
+"""Labelled flows to a model file, and the workbench that measures it."""

@@ -1,0 +1,39 @@
+"""The one contract that networks and baselines meet, so that training, evaluation and tuning are written once."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from flowhawk.training.examples import Examples
+from flowhawk.training.recipe import Recipe
+from flowhawk.training.watcher import Watcher
+
+if TYPE_CHECKING:
+    from flowhawk.training.checkpoints import Checkpoint
+
+BASELINES = ("logistic", "tree", "xgboost")
+
+
+class Classifier(Protocol):
+    def fit(
+        self, training: Examples, validation: Examples, watcher: Watcher, checkpoint: Checkpoint | None = None
+    ) -> list[dict[str, Any]]:
+        """Learn, the same way for the same seed. Returns the figures of each epoch, if it has epochs."""
+
+    def predict_proba(self, scaled: np.ndarray) -> np.ndarray:
+        """[row, class], for every class of the data set, also one that had no training row."""
+
+    def export(self) -> bytes:
+        """An ONNX graph from scaled rows to an output named `probabilities`, equal to `predict_proba`."""
+
+
+def classifier_for(recipe: Recipe) -> Classifier:
+    if recipe.architecture in BASELINES:
+        from flowhawk.training.baselines import Baseline
+
+        return Baseline(recipe)
+    from flowhawk.training.neural import Neural
+
+    return Neural(recipe)

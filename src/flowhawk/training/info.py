@@ -1,0 +1,68 @@
+"""What a model file says of itself, in words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from flowhawk.model.file import Model
+from flowhawk.training.results import FIGURES, figure_text
+
+_SHOWN_APART = ("data", "left_out", "validation", "history", "tuning")
+
+
+def describe(model: Model) -> Iterator[tuple[str, list[str]]]:
+    """Headings, each with its sentences."""
+    yield "Model", [model.architecture]
+    if model.hosts:
+        flows = "captures, live links and flow logs" if model.hosts.settings["looks"] else "flows with addresses"
+        yield (
+            "Hosts",
+            [f"A GRU follows each host through {flows}.", f"Families: {_text(model.hosts.settings['families'])}"],
+        )
+    if model.rows:
+        settings = model.rows.settings
+        pairs = zip(settings["classes"], settings["families"], strict=True)
+        yield (
+            "Classes",
+            [", ".join(name if name.lower() == family.lower() else f"{name} ({family})" for name, family in pairs)],
+        )
+        yield "Dialects", [_text(settings["dialects"])]
+        yield "Inputs", [f"{len(settings['inputs'])} columns: {_text(settings['inputs'])}"]
+    provenance = model.provenance
+    if data := provenance.get("data"):
+        yield "Data", [_source(source) for source in data] if isinstance(data, list) else [_text(data)]
+    if left_out := provenance.get("left_out"):
+        reasons = dict.fromkeys(left_out.values())
+        yield "Left out", [f"{_text([name for name in left_out if left_out[name] == why])}: {why}" for why in reasons]
+    if history := provenance.get("history"):
+        yield "Epochs", [str(len(history))]
+    if tuning := provenance.get("tuning"):
+        yield "Tuning", [f"{len(tuning['trials'])} trials of {tuning['search']} search chose {_text(tuning['best'])}"]
+    if "validation" in provenance:
+        yield "Figures", validation_lines(model)
+    others = [
+        f"{key.replace('_', ' ')}: {_text(value)}" for key, value in provenance.items() if key not in _SHOWN_APART
+    ]
+    if others:
+        yield "Details", others
+
+
+def validation_lines(model: Model) -> list[str]:
+    figures = model.provenance["validation"]
+    found = [
+        f"{name} {figure_text(key, figures[key])}" for key, name in FIGURES.items() if figures.get(key) is not None
+    ]
+    return [f"On {figures['rows']:,} validation rows, from the same files as the training rows:", "; ".join(found)]
+
+
+def _source(source: Any) -> str:
+    if isinstance(source, dict) and {"name", "rows", "dialect"} <= source.keys():
+        return f"{source['name']}: {source['rows']:,} rows, {source['dialect']}"
+    return _text(source)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key.replace('_', ' ')} {_text(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,159 @@
+"""The training loop of every network: early stopping, checkpoints, and any device.
+
+Inside a `torch.distributed` process group, each process passes its own share of the rows. Gradients and figures are
+then averaged, and every process ends with the same network.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.functional import cross_entropy
+
+from flowhawk.schema.errors import InputError
+from flowhawk.training.checkpoints import Checkpoint, State
+from flowhawk.training.dataset import BLOCK_ROWS
+from flowhawk.training.examples import Examples
+from flowhawk.training.recipe import Recipe
+from flowhawk.training.watcher import Watcher
+
+MIN_EPOCHS, MAX_EPOCHS = 2, 300
+"""The bounds on the epochs that a row budget gives."""
+WARM_UP = 0.05
+MAX_GRADIENT_NORM = 5.0
+PREDICTED_ROWS = 512
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda: PyTorch sees no GPU here; use --device cpu, or install a CUDA build of torch")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def train_network(
+    network: nn.Module,
+    training: Examples,
+    validation: Examples,
+    recipe: Recipe,
+    watcher: Watcher,
+    checkpoint: Checkpoint | None = None,
+) -> list[dict[str, Any]]:
+    """Train in place. Returns each epoch's figures."""
+    device = choose_device(recipe.device)
+    state = State(network.to(device), _optimiser(network, recipe))
+    if checkpoint and checkpoint.restore(state):
+        watcher.say(f"Resuming after epoch {len(state.history)}, from {checkpoint.path}.")
+    rank, processes = (distributed.get_rank(), distributed.get_world_size()) if _shared() else (0, 1)
+    trained = nn.parallel.DistributedDataParallel(network) if _shared() else network
+    epoch_rows = int(_summed(torch.tensor(training.epoch_rows, device=device)))
+    epochs = recipe.epochs or min(max(round(recipe.row_budget / epoch_rows), MIN_EPOCHS), MAX_EPOCHS)
+    own_rows, batch_size = math.ceil(epoch_rows / processes), math.ceil(recipe.batch_size / processes)
+    weights = torch.tensor(training.weights, dtype=torch.float32, device=device)
+    steps = math.ceil(own_rows / batch_size)
+
+    while (epoch := len(state.history)) < epochs and not _stalled(state.history, recipe.patience):
+        # Each epoch has its own seed, so that a resumed run repeats an unbroken one.
+        random = np.random.default_rng([recipe.seed, epoch, rank])
+        torch.manual_seed(int(random.integers(1 << 62)))
+        totals = torch.zeros(3, dtype=torch.float64, device=device)
+        network.train()
+        for step, (rows, labels) in enumerate(_batches(training, training.draw(own_rows, random), batch_size, device)):
+            share = (epoch + (step + 0.5) / steps) / epochs
+            for group in state.optimiser.param_groups if recipe.anneal else ():
+                group["lr"] = recipe.learning_rate * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
+            logits = trained(rows)
+            losses = cross_entropy(logits, labels, weights, reduction="none")
+            state.optimiser.zero_grad()
+            losses.mean().backward()
+            nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM, foreach=True)
+            state.optimiser.step()
+            _count(totals, losses.detach(), logits, labels)
+            watcher.progress(f"epoch {epoch + 1} of {epochs}", share)
+        _close_epoch(state, _means(totals), _validate(network, validation, device))
+        watcher.epoch(state.history[-1])
+        if checkpoint and rank == 0:
+            checkpoint.save(state)
+
+    # A schedule that has run its course ends at its best; one noisy validation figure should not overrule it.
+    if recipe.patience and (len(state.history) < epochs or not recipe.anneal):
+        network.load_state_dict(state.best)
+    if len(state.history) < epochs:
+        watcher.say(f"Stopped early: epoch {_best_epoch(state.history)} had the lowest validation loss.")
+    network.eval()
+    return state.history
+
+
+@torch.no_grad()
+def predict(network: nn.Module, scaled: np.ndarray, batch_size: int = PREDICTED_ROWS) -> np.ndarray:
+    rows = torch.from_numpy(scaled).to(next(network.parameters()).device)
+    return torch.cat([network.eval()(batch).softmax(dim=1) for batch in rows.split(batch_size)]).cpu().numpy()
+
+
+def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    settings: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+    if recipe.optimiser == "adam":
+        return torch.optim.AdamW(network.parameters(), betas=(0.9, 0.98), fused=True, **settings)
+    # These add the decay to the gradient, where AdamW's amount would swamp it.
+    settings["weight_decay"] *= 1e-4
+    kinds = {"adagrad": torch.optim.Adagrad, "rmsprop": torch.optim.RMSprop, "adamax": torch.optim.Adamax}
+    return kinds[recipe.optimiser](network.parameters(), foreach=True, **settings)
+
+
+def _batches(examples: Examples, rows: np.ndarray, size: int, device: torch.device) -> Iterator[tuple[Tensor, ...]]:
+    for block in examples.scaled(rows, size * math.ceil(BLOCK_ROWS / size)):
+        yield from zip(*(torch.from_numpy(array).to(device).split(size) for array in block), strict=True)
+
+
+@torch.no_grad()
+def _validate(network: nn.Module, validation: Examples, device: torch.device) -> list[float]:
+    totals = torch.zeros(3, dtype=torch.float64, device=device)
+    network.eval()
+    for rows, labels in _batches(validation, validation.rows, PREDICTED_ROWS, device):
+        logits = network(rows)
+        _count(totals, cross_entropy(logits, labels, reduction="none"), logits, labels)
+    return _means(totals)
+
+
+def _count(totals: Tensor, losses: Tensor, logits: Tensor, labels: Tensor) -> None:
+    totals += torch.stack([losses, logits.argmax(dim=1) == labels, torch.ones_like(losses)]).sum(dim=1)
+
+
+def _means(totals: Tensor) -> list[float]:
+    """Loss and accuracy."""
+    totals = _summed(totals)
+    return (totals[:2] / totals[2]).tolist()
+
+
+def _close_epoch(state: State, training: list[float], validation: list[float]) -> None:
+    epoch = len(state.history) + 1
+    if not np.isfinite([*training, *validation]).all():
+        raise DivergedError(f"training diverged in epoch {epoch}; try a lower --learning-rate")
+    names = ("loss", "accuracy", "validation_loss", "validation_accuracy")
+    state.history.append({"epoch": epoch} | dict(zip(names, [*training, *validation], strict=True)))
+    if _best_epoch(state.history) == epoch:
+        state.best = {name: tensor.clone() for name, tensor in state.network.state_dict().items()}
+
+
+class DivergedError(InputError):
+    """The loss is no longer a number."""
+
+
+def _best_epoch(history: list[dict[str, Any]]) -> int:
+    return min(history, key=lambda record: record["validation_loss"])["epoch"]
+
+
+def _stalled(history: list[dict[str, Any]], patience: int) -> bool:
+    return bool(patience and history) and len(history) - _best_epoch(history) >= patience
+
+
+def _shared() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
+
+
+def _summed(tensor: Tensor) -> Tensor:
+    if _shared():
+        distributed.all_reduce(tensor)
+    return tensor

@@ -1,0 +1,72 @@
+"""Networks as classifiers: building, training and exporting them."""
+
+import io
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from flowhawk.training.checkpoints import Checkpoint
+from flowhawk.training.examples import Examples
+from flowhawk.training.loop import predict, train_network
+from flowhawk.training.networks.henry import CnnGru, CnnLstm
+from flowhawk.training.networks.khan import Hcrnn
+from flowhawk.training.networks.ramps import RampNetwork, fit_ramps
+from flowhawk.training.recipe import Recipe
+from flowhawk.training.watcher import Watcher
+
+RAMP_SAMPLE = 30_000
+"""Training rows from which the default network's ramps are placed."""
+OPSET = 17
+
+
+class Neural:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+
+    def fit(
+        self, training: Examples, validation: Examples, watcher: Watcher, checkpoint: Checkpoint | None = None
+    ) -> list[dict[str, Any]]:
+        self.width = training.scaling.width
+        with torch.random.fork_rng([]):
+            self.network = build_network(self.recipe, training)
+            return train_network(self.network, training, validation, self.recipe, watcher, checkpoint)
+
+    def predict_proba(self, scaled: np.ndarray) -> np.ndarray:
+        return predict(self.network, scaled)
+
+    def export(self) -> bytes:
+        return export_network(self.network, self.width)
+
+
+def build_network(recipe: Recipe, training: Examples) -> nn.Module:
+    """Under `torch.distributed`, give every process the same rows here: they decide the default network's shape."""
+    torch.manual_seed(recipe.seed)
+    classes = training.classes
+    if recipe.architecture == "hybrid":
+        drawn = training.draw(min(RAMP_SAMPLE, training.epoch_rows), np.random.default_rng(recipe.seed))
+        sample, labels = training.arrays(drawn)
+        return RampNetwork(fit_ramps(sample, labels, recipe.seed), sample, classes, recipe.dense)
+    if recipe.architecture == "hcrnn":
+        return Hcrnn(training.scaling.width, classes, recipe.convolutions, recipe.recurrent, recipe.dense)
+    return (CnnGru if recipe.architecture == "cnn-gru" else CnnLstm)(classes, recipe.convolutions, recipe.recurrent)
+
+
+def export_network(network: nn.Module, width: int) -> bytes:
+    network = network.cpu()
+    whole = nn.Sequential(network.exported() if isinstance(network, CnnGru) else network, nn.Softmax(dim=1)).eval()
+    graph = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # The tracing exporter is deprecated, and the only exact one.
+        torch.onnx.export(
+            whole,
+            (torch.zeros(2, width),),
+            graph,  # type: ignore[arg-type]
+            input_names=["scaled"],
+            output_names=["probabilities"],
+            dynamic_axes={"scaled": {0: "rows"}, "probabilities": {0: "rows"}},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return graph.getvalue()

@@ -1,0 +1,1 @@
+"""The two published methods: their protocols, and their figures as printed."""

@@ -1,0 +1,60 @@
+"""What `train`, `evaluate`, `tune` and `reproduce` all do before they start."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from flowhawk.schema.errors import InputError
+from flowhawk.schema.files import check_output
+from flowhawk.tables.table import Table
+from flowhawk.training.dataset import Dataset
+from flowhawk.training.reading import Reading, read_for_training
+from flowhawk.training.recipe import Recipe, check_choice
+from flowhawk.training.splits import SPLITS, check_classes
+from flowhawk.training.watcher import Watcher
+
+_TRAIN_EXTRA = ("torch", "onnx", "sklearn")
+_NEEDED_BY = {"xgboost": ("xgboost", "onnxmltools"), "tree": ("skl2onnx",), "logistic": ("skl2onnx",)}
+
+
+def require_extra(architecture: str, *others: str) -> None:
+    for module in (*_TRAIN_EXTRA, *_NEEDED_BY.get(architecture, ()), *others):
+        if find_spec(module) is None:
+            raise InputError(f"training needs {module}, which is not installed: pip install 'flowhawk[train]'")
+
+
+def part_options(options: dict[str, Any]) -> tuple[Reading, dict[str, Any]]:
+    """The options about reading, and the rest: a recipe's."""
+    given = {name: value for name, value in options.items() if value is not None}
+    own = {field.name: given.pop(field.name) for field in fields(Reading) if field.name in given}
+    lists = {name: [own[name]] for name in ("benign", "keep", "drop") if isinstance(own.get(name), str)}
+    return Reading(**own | lists), given
+
+
+def check_outputs(outputs: Sequence[str | Path | None], tables: Sequence[Table], *inputs: str | Path) -> None:
+    paths = [Path(output) for output in outputs if output]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError(f"{paths[0]}: is named for two outputs")
+    for path in paths:
+        check_output(path, [*inputs, *(table.path for table in tables)])
+
+
+def training_data(
+    tables: Sequence[Table], reading: Reading, recipe: Recipe, split: str, watcher: Watcher, parts: int = 2
+) -> Dataset:
+    """Read the tables, once it is sure that they can be trained on here."""
+    check_choice("split", split, SPLITS)
+    require_extra(recipe.architecture)
+    if recipe.device == "cuda":
+        from flowhawk.training.loop import choose_device
+
+        choose_device(recipe.device)
+    flows = recipe.architecture == "hybrid" or split in ("time", "host")
+    dataset = read_for_training(tables, reading, watcher, flows)
+    for note in check_classes(dataset, parts):
+        watcher.note(note)
+    if len(dialects := sorted({table.dialect for table in tables} - {"cic2017"})) > 1:
+        watcher.note(f"The files were measured in different ways ({', '.join(dialects)}); the model accepts each.")
+    return dataset

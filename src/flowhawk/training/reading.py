@@ -1,0 +1,188 @@
+"""From files, folders and frames to a data set. The values go to a temporary file, so memory holds one copy at most."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from flowhawk.model.preprocess import as_text, encode, text_code
+from flowhawk.schema.errors import InputError
+from flowhawk.schema.flow import FLOW
+from flowhawk.schema.tally import Tally
+from flowhawk.tables.reader import frame_table, is_table, open_table
+from flowhawk.tables.table import Table
+from flowhawk.training.dataset import Dataset, hashes_of
+from flowhawk.training.labels import UNLABELLED, Labels, label_column
+from flowhawk.training.leaks import leak_by_name, leaks_by_content
+from flowhawk.training.watcher import Watcher
+
+MAX_TEXTS = 10_000
+"""Different values of a text column that are remembered; a model uses only the commonest few."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read labelled tables."""
+
+    label: str | None = None
+    benign: Sequence[str] = ()
+    """The labels that mean benign, where their names do not say."""
+    binary: bool = False
+    keep: Sequence[str] = ()
+    """Columns to use although they may give the label away."""
+    drop: Sequence[str] = ()
+    date_order: str | None = None
+    timezone: str | None = None
+
+
+def open_tables(data: Any, reading: Reading) -> list[Table]:
+    """`data` is a path, a folder, a polars or pandas frame, or a list of those."""
+    tally, tables = Tally(), list[Table]()
+    times = {"date_order": reading.date_order, "timezone": reading.timezone}
+    seen: set[Path] = set()
+    for item in data if isinstance(data, list | tuple) else [data]:
+        if not isinstance(item, str | os.PathLike):
+            tables.append(frame_table(item, tally, **times))
+            continue
+        for path in _files(Path(item), tally):
+            if path.resolve() not in seen:
+                seen.add(path.resolve())
+                tables.append(open_table(path, tally, **times))
+    if not tables:
+        raise InputError("no data was given")
+    return tables
+
+
+def _files(path: Path, tally: Tally) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    found = [file for file in sorted(path.rglob("*")) if file.is_file()]
+    tables = [f for f in found if not any(part[0] == "." for part in f.relative_to(path).parts) and is_table(f)]
+    if not tables:
+        raise InputError(f"{path}: the folder holds no flow table")
+    tally.skip("files in folders that are not tables", len(found) - len(tables))
+    yield from tables
+
+
+def read_for_training(tables: Sequence[Table], reading: Reading, watcher: Watcher, flows: bool = True) -> Dataset:
+    """Every column that all the tables have, but for the label and what gives it away."""
+    keep, drop = ({_named(tables, name) for name in names} for names in (reading.keep, reading.drop))
+    labels = {label_column(table, reading.label) for table in tables}
+    reasons: dict[str, str | None] = {}
+    for name in dict.fromkeys(_named(tables, name) for table in tables for name in table.names if name not in labels):
+        reasons[name] = "asked for" if name in drop else None if name in keep else leak_by_name(name)
+        if not reasons[name] and not all(table.find(name) for table in tables):
+            reasons[name] = "not in every file"
+    inputs = [name for name, reason in reasons.items() if not reason]
+    if not inputs:
+        raise InputError("no column is left to learn from" + ": the files have none in common" * (len(tables) > 1))
+    dataset = read_dataset(tables, reading, watcher, inputs, flows=flows and all(table.has_flows for table in tables))
+    leaks = {name: reason for name, reason in leaks_by_content(dataset).items() if name not in keep}
+    if leaks and len(leaks) < len(inputs):
+        dataset, reasons = _without(dataset, leaks), reasons | leaks
+    dataset.left_out = {name: reason for name, reason in reasons.items() if reason}
+    if dataset.left_out:
+        listed = ", ".join(f"{name} ({reason})" for name, reason in dataset.left_out.items())
+        watcher.note(f"Left out: {listed}. --keep COLUMN puts one back.")
+    return dataset
+
+
+def read_dataset(
+    tables: Sequence[Table],
+    reading: Reading,
+    watcher: Watcher,
+    inputs: Sequence[str],
+    text_inputs: Collection[str] | None = None,
+    flows: bool = True,
+) -> Dataset:
+    """The usable, labelled rows. Without `text_inputs`, the first table decides which columns hold text."""
+    label_names = [label_column(table, reading.label) for table in tables]
+    sizes = [table.path.stat().st_size if table.path.is_file() else 0 for table in tables]
+    flows, labels, tally = flows and any(table.has_flows for table in tables), Labels(reading.benign), tables[0].tally
+    texts = None if text_inputs is None else {name: dict[int, str]() for name in text_inputs}
+    numbers: list[np.ndarray] = []
+    sources: list[dict[str, Any]] = []
+
+    def advance(count: int) -> None:
+        watcher.progress("reading", (sum(sizes[: len(sources)]) + count) / max(sum(sizes), 1))
+
+    with ExitStack() as files:
+        values_file, flows_file = (files.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+        for table, label, size in zip(tables, label_names, sizes, strict=True):
+            present, rows = [name for name in inputs if table.find(name)], 0
+            for batch in table.batches([*present, label], flows, advance):
+                assert batch.columns is not None
+                classes = labels.number(batch.columns[label])
+                usable = np.ones(len(batch), bool) if batch.usable is None else batch.usable
+                tally.skip("rows without a label", int((usable & (classes == UNLABELLED)).sum()), str(table.path))
+                usable = usable & (classes != UNLABELLED)
+                frame = batch.columns.with_columns(pl.lit(None).alias(name) for name in {*inputs} - {*present})
+                if texts is None:
+                    texts = {name: {} for name in inputs if not frame[name].dtype.is_numeric()}
+                _remember(texts, frame)
+                values_file.write(encode(frame, inputs, texts)[usable].tobytes())
+                if flows:
+                    records = np.zeros(len(batch), FLOW) if batch.flows is None else batch.flows
+                    flows_file.write(records.view(f"V{FLOW.itemsize}")[usable].tobytes())
+                numbers.append(classes[usable])
+                rows += len(numbers[-1])
+            name, has_flows = table.path.name, flows and table.has_flows
+            sources.append({"name": name, "dialect": table.dialect, "rows": rows, "bytes": size, "flows": has_flows})
+        _report(tally, watcher)
+        if not (count := sum(map(len, numbers))):
+            raise InputError(f"{tables[0].path}: no usable row has a label; `flowhawk flows --labels` gives them")
+        values = _mapped(values_file, np.float32, (count, len(inputs)))
+        flow_records = _mapped(flows_file, FLOW, (count,)) if flows else None
+    file_numbers = np.repeat(np.arange(len(tables), dtype=np.int32), [source["rows"] for source in sources])
+    dataset = Dataset([*inputs], values, *labels.finish(np.concatenate(numbers)), np.empty(0), file_numbers, sources)
+    dataset.texts, dataset.flows = texts or {}, flow_records
+    dataset.hashes = hashes_of(dataset.blocks(np.arange(count)))
+    return dataset.binary() if reading.binary else dataset
+
+
+def _named(tables: Sequence[Table], name: str) -> str:
+    """The column's name in the first table that has it."""
+    if own := next(filter(None, (table.find(name) for table in tables)), None):
+        return own
+    raise InputError(f"{tables[0].path}: has no column {name!r}")
+
+
+def _remember(texts: dict[str, dict[int, str]], frame: pl.DataFrame) -> None:
+    for name, known in texts.items():
+        if len(known) < MAX_TEXTS:
+            known |= {text_code(text): text for text in as_text(frame[name]).fill_null("").unique()}
+
+
+def _mapped(file: IO[bytes], kind: Any, shape: tuple[int, ...]) -> np.ndarray:
+    file.flush()
+    return np.memmap(file, kind, "r", shape=shape) if all(shape) else np.empty(shape, kind)
+
+
+def _without(dataset: Dataset, names: Collection[str]) -> Dataset:
+    columns = [column for column, name in enumerate(dataset.inputs) if name not in names]
+    rows = np.arange(len(dataset))
+    with tempfile.TemporaryFile() as file:
+        file.writelines(block.tobytes() for block in dataset.blocks(rows, columns))
+        values = _mapped(file, np.float32, (len(rows), len(columns)))
+    dataset = replace(dataset, inputs=[dataset.inputs[column] for column in columns], values=values)
+    dataset.texts = {name: known for name, known in dataset.texts.items() if name not in names}
+    dataset.hashes = hashes_of(dataset.blocks(rows))
+    return dataset
+
+
+def _report(tally: Tally, watcher: Watcher) -> None:
+    for reason, count in tally.skipped.items():
+        where = f" (first: {tally.first_skipped[reason]})" if reason in tally.first_skipped else ""
+        watcher.note(f"Skipped {count:,} {reason}{where}.")
+    for sentence in tally.notes:
+        watcher.note(sentence)
+    tally.skipped.clear()
