@@ -95,6 +95,12 @@ def test_standard_and_cicflowmeter4_share_a_header_and_differ_in_their_means(rea
     assert read(cic_csv([row], "standard")).table.dialect == dialect
 
 
+def test_a_row_of_totals_does_not_change_the_dialect(read):
+    rows = [cic_row(**flag_counts(ACK=1))] * 5
+    whole = read(cic_csv([*rows, cic_row(**flag_counts(ACK=5), Timestamp="Total")]))
+    assert whole.table.dialect == "cic2018" and whole.usable == [True] * 5 + [False]
+
+
 def test_the_build_that_counts_the_first_packet_as_a_reply(read):
     row = cic_row(
         **traffic((1, 2), (10, 140)), **flag_counts(ACK=3), FWD_Init_Win_Bytes=-1, Average_Packet_Size=190 / 3

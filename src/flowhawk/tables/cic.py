@@ -99,7 +99,7 @@ def _set_counted_flags(draft: Draft) -> None:
     answered, tcp = received > 0, draft.is_protocol(f.TCP)
     only_resets = (count["RST"] >= received) & (count["ACK"] <= received) & (sent <= received)
     accepted = answered & (count["SYN"] > 1) & ~only_resets
-    reset_back = answered & (count["RST"] > 0) & ~accepted
+    reset_back = answered & (count["RST"] > 0) & (count["SYN"] > 0) & ~accepted
     reset_forward = (count["RST"] > 0) & ~reset_back
     if "Bwd RST Flags" in draft:
         reset_back = draft.optional("Bwd RST Flags") > 0

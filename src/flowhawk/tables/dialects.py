@@ -45,7 +45,8 @@ def tell_dialect(source: Source) -> Dialect:
         return Dialect("other")
     if any(FEATURES[name].fork_only for name in names):
         return Dialect("improved")
-    sample = _Sample(source.sample(names + ["Protocol"] * ("Protocol" in source.headers), []))
+    rows = source.sample(names + ["Protocol"] * ("Protocol" in source.headers), [])
+    sample = _Sample(rows.head(max(len(rows) - 1, 4)).fill_nan(None))  # The last row may be a spreadsheet's totals.
     spelling = _spelling({name: source.headers[name] for name in names})
     windows, forward, backward = pl.col("FWD Init Win Bytes"), pl.col("Total Fwd Packet"), pl.col("Total Bwd packets")
     # Whole frames are never shorter than their headers, and payloads often are.
@@ -68,7 +69,7 @@ class _Sample:
     def share(self, condition: pl.Expr) -> float | None:
         if not set(condition.meta.root_names()) <= set(self.frame.columns):
             return None
-        return self.frame.fill_nan(None).select(condition.mean()).item()
+        return self.frame.select(condition.mean()).item()
 
     def any(self, condition: pl.Expr) -> bool:
         return bool(self.share(condition))

@@ -1,5 +1,6 @@
 """A table of flows, whatever its container and whoever wrote it."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -143,7 +144,7 @@ class Table:
     def _conformed(self, column: pl.Series, request: Request) -> pl.Series:
         name = column.name
         if name in request.numbers:
-            return column.fill_nan(None) if np.isnan(column.sum()) else column
+            return column.fill_nan(None) if math.isnan(column.sum()) else column
         if name in self._times:
             return self._clock(name).read(column)
         text = as_text(column).str.strip_chars().replace("", None)
