@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from flowhawk.capture.containers import MAGIC_SIZE, DamagedError, container_for
-from flowhawk.capture.packets import FRAME
-from flowhawk.capture.streams import STDIN, open_stream
+from flowhawk.capture.containers import MAGIC_SIZE, SMALLEST_RECORD, DamagedError, container_for
+from flowhawk.capture.packets import FRAME, joined
+from flowhawk.capture.streams import open_stream, source_name
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.tally import Tally
 
@@ -27,10 +27,10 @@ def read_chunks(
     source: str | Path, tally: Tally, chunk_size: Callable[[], int], consumed: Callable[[int], None]
 ) -> Generator[Chunk, None, None]:
     """All frames up to the end or the first damage. A chunk is empty when a pipe is silent."""
-    name = "standard input" if source == STDIN else str(source)
+    name = source_name(source)
     container, damage = None, None
-    rest = np.empty(0, np.uint8)
-    packets = position = 0
+    rest, room = np.empty(0, np.uint8), np.empty(0, FRAME)
+    packets = position = indexed = 0
     with closing(open_stream(source)) as stream:
         while not stream.ended and not damage:
             buffer = np.empty(max(chunk_size(), 2 * len(rest)), np.uint8)
@@ -45,17 +45,22 @@ def read_chunks(
                     raise InputError(f"{name}: {f'cannot be read: {stream.fault}' if stream.fault else cause}")
                 tally.read["files"] += 1
             frames = np.empty(0, FRAME)
+            if len(room) * SMALLEST_RECORD < len(buffer):
+                room = np.empty(len(buffer) // SMALLEST_RECORD + 1, FRAME)
             if container is not None:
                 try:
-                    frames, used = container.index(buffer)
-                    rest = buffer[used:]
-                    container.index(rest)  # Finds no more frames, but raises if it was damage that stopped it.
+                    count, used = container.index(buffer, room)
+                    frames, rest = joined([room[:count]]), buffer[used:]
+                    indexed += used
+                    container.index(rest, room)  # Finds no more frames, but raises if it was damage that stopped it.
                 except DamagedError as error:
                     damage = str(error)
             packets += len(frames)
             yield Chunk(buffer, frames, name)
     if damage and not packets:
         raise InputError(f"{name}: is damaged: {damage}")
+    if not indexed:
+        raise InputError(f"{name}: is cut off in its header")
     if damage:
         tally.note(f"{name} is damaged after packet {packets:,}, and the rest of it was not read: {damage}")
     elif stream.fault:

@@ -9,8 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from flowhawk.capture.octets import big16, little16, word
-from flowhawk.capture.packets import FRAME
-from flowhawk.schema.compiled import bare_kernel
+from flowhawk.capture.packets import NO_LINK
+from flowhawk.schema.compiled import bare_kernel, inlined, prefetch
 from flowhawk.schema.flow import SECOND
 
 MAX_FRAME = 1 << 20
@@ -25,12 +25,14 @@ LATEST_SECOND = 1 << 32
 _PCAP_KINDS = {0xA1B2C3D4: (1, 16), 0xA1B23C4D: (1000, 16), 0xA1B2CD34: (1, 24)}
 _PCAP_HEADER = 24
 _SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
+_OTHER_RECORDS = (9, 0xBAD, 0x40000BAD)  # journal entries and custom blocks
 _BYTE_ORDERS = {b"\x1a\x2b\x3c\x4d": ">", b"\x4d\x3c\x2b\x1a": "<"}
 _TIME_RESOLUTION, _TIME_OFFSET = 9, 14
-_SMALLEST_RECORD = 16
+_READ_AHEAD = 8192
 
 _INTERFACE_ROW = np.dtype([("link", "i8"), ("snap", "i8"), ("ticks", "i8"), ("offset", "i8")])
 
+SMALLEST_RECORD = 16
 MAGIC_SIZE = 12
 """Bytes that `container_for` needs."""
 
@@ -40,8 +42,8 @@ class DamagedError(ValueError):
 
 
 class Container(Protocol):
-    def index(self, buffer: np.ndarray) -> tuple[np.ndarray, int]:
-        """The FRAME records, and the bytes used. Stops before damage, and raises if it is the first thing there."""
+    def index(self, buffer: np.ndarray, frames: np.ndarray) -> tuple[int, int]:
+        """Fill in `frames`, and return how many, and the bytes used. Stops before damage; raises if it starts there."""
 
 
 def container_for(head: bytes) -> Container | None:
@@ -60,26 +62,36 @@ class Pcap:
         self._order, self._ticks, self._record_header = order, ticks, record_header
         self._link: int | None = None
 
-    def index(self, buffer: np.ndarray) -> tuple[np.ndarray, int]:
-        frames = np.empty(len(buffer) // _SMALLEST_RECORD, FRAME)
+    def index(self, buffer: np.ndarray, frames: np.ndarray) -> tuple[int, int]:
         start = 0
         if self._link is None:
             if len(buffer) < _PCAP_HEADER:
-                return frames[:0], 0
+                return 0, 0
             self._link, start = struct.unpack_from(f"{self._order}I", buffer.data, 20)[0] & 0xFFFF, _PCAP_HEADER
         layout = (self._order == ">", self._ticks, self._record_header, self._link)
         count, used, claimed = _index_pcap(buffer, start, frames, *layout)
         if claimed > MAX_FRAME and not used:
             raise DamagedError(f"a packet claims {claimed:,} bytes, and the limit is {MAX_FRAME:,}")
-        return frames[:count], used
+        return count, used
+
+
+@inlined
+def _read_ahead(buffer: np.ndarray, fetched: int, at: int) -> int:
+    """Each record says where the next one is, so without this the walk waits for memory at every step."""
+    while fetched < at + _READ_AHEAD:
+        for line in range(8):
+            prefetch(buffer, fetched, 64 * line)
+        fetched += 8 * 64
+    return fetched
 
 
 @bare_kernel
 def _index_pcap(
     buffer: np.ndarray, at: int, frames: np.ndarray, big: bool, ticks: int, header: int, link: int
 ) -> tuple[int, int, int]:
-    count = captured = 0
+    count, captured, fetched = 0, 0, at
     while len(buffer) - at >= header:
+        fetched = _read_ahead(buffer, fetched, at)
         captured = word(buffer, at + 8, big)
         if captured > MAX_FRAME or captured > len(buffer) - at - header:
             break
@@ -102,8 +114,7 @@ class Pcapng:
         self._known = 0
         self._time = 0
 
-    def index(self, buffer: np.ndarray) -> tuple[np.ndarray, int]:
-        frames = np.empty(len(buffer) // _SMALLEST_RECORD, FRAME)
+    def index(self, buffer: np.ndarray, frames: np.ndarray) -> tuple[int, int]:
         count = used = 0
         try:
             while True:
@@ -115,7 +126,7 @@ class Pcapng:
         except DamagedError:
             if not used:
                 raise
-        return frames[:count], used
+        return count, used
 
     def _read_block(self, block: memoryview) -> int:
         """Take in the block at which the kernel stopped. Returns its size, or 0 if it is not all there yet."""
@@ -162,7 +173,9 @@ class Pcapng:
 def _index_pcapng(
     buffer: np.ndarray, at: int, frames: np.ndarray, count: int, big: bool, interfaces: np.ndarray, time: int
 ) -> tuple[int, int, int]:
+    fetched = at
     while len(buffer) - at >= MAGIC_SIZE:
+        fetched = _read_ahead(buffer, fetched, at)
         kind, size = word(buffer, at, big), word(buffer, at + 4, big)
         if kind in (_SECTION, _INTERFACE) or size < MAGIC_SIZE or size & 3 or size > min(MAX_BLOCK, len(buffer) - at):
             break
@@ -188,6 +201,10 @@ def _index_pcapng(
             frame = frames[count]
             frame.time, frame.offset, frame.link = time, at + header, interface.link
             frame.captured, frame.wire = captured, max(captured, wire)
+            count += 1
+        elif kind in _OTHER_RECORDS and size >= SMALLEST_RECORD:
+            frame = frames[count]
+            frame.time, frame.offset, frame.link, frame.captured, frame.wire = time, at, NO_LINK, 0, 0
             count += 1
         at += size
     return count, at, time

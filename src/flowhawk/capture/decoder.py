@@ -5,7 +5,7 @@ import numpy as np
 from flowhawk.capture.internet import FIRST_FRAGMENT, LATER_FRAGMENT, NO_TUNNEL, WHOLE, ipv4, ipv6, transport, tunnel
 from flowhawk.capture.links import ETHERNET, IPV4, IPV6, first_layer, next_layer
 from flowhawk.capture.packets import MALFORMED, NOT_IP, PACKET, SKIP_REASONS, TOO_DEEP, UNKNOWN_LINK, USABLE, Packets
-from flowhawk.schema.compiled import bare_kernel, inlined
+from flowhawk.schema.compiled import bare_kernel, inlined, prefetch
 from flowhawk.schema.flow import SECOND, TCP
 from flowhawk.schema.tally import Tally
 
@@ -16,6 +16,7 @@ FRAGMENT_BITS = 14
 FRAGMENT_LIFE = 30 * SECOND
 """A later fragment joins the flow of its first one if that is among the last few thousand, and no older than this."""
 
+_AHEAD = 12
 _GOLDEN = -0x61C8864680B583EB
 
 
@@ -55,6 +56,9 @@ def _decode(
     """Fill `decoded`, and `counts` by reason to skip. Returns the bytes on the wire."""
     wire_bytes = 0
     for row in range(len(frames)):
+        coming = frames[min(row + _AHEAD, len(frames) - 1)].offset
+        prefetch(buffer, coming, 12)
+        prefetch(buffer, coming, 70)
         frame, packet = frames[row], decoded[row]
         packet.time = frame.time
         wire_bytes += frame.wire

@@ -7,7 +7,7 @@ to skip the frame. `end` is the end of the captured bytes.
 import numpy as np
 
 from flowhawk.capture.octets import big16, big32, byte, little16, little32
-from flowhawk.capture.packets import CUT_SHORT, ENCRYPTED, MALFORMED, NOT_IP, UNKNOWN_LINK
+from flowhawk.capture.packets import CUT_SHORT, ENCRYPTED, MALFORMED, NO_LINK, NOT_A_PACKET, NOT_IP, UNKNOWN_LINK
 from flowhawk.schema.compiled import inlined
 
 IPV4, IPV6, ETHERNET, PPP, PPPOE = 0x0800, 0x86DD, 0x6558, 0x880B, 0x8864
@@ -21,6 +21,8 @@ LINKS_LOOPBACK = (0, 108)
 LINKS_PPP = (9, 50, 104)
 
 VLAN_TAGS = (0x8100, 0x88A8, 0x9100, 0x9200)
+VN_TAG, LONG_TAGS = 0x8926, (0x893F, 0x8909)  # of fabric extenders; Cisco's security group tag
+FABRIC_PATH, PROVIDER_BACKBONE = 0x8903, 0x88E7  # Each carries a whole Ethernet frame.
 MPLS_LABELS = (0x8847, 0x8848)
 LOOPBACK_IP_FAMILIES = (2, 10, 23, 24, 28, 30)  # AF_INET, and AF_INET6 on each system
 NFLOG_PAYLOAD = 9
@@ -39,6 +41,8 @@ def first_layer(buffer: np.ndarray, link: int, at: int, end: int) -> tuple[int, 
         return WIFI, at
     if link == LINK_PPPOE:
         return PPPOE, at
+    if link == NO_LINK:
+        return -NOT_A_PACKET, at
     if end - at < 8:
         return -CUT_SHORT, at
     if link == LINK_SLL:
@@ -46,6 +50,8 @@ def first_layer(buffer: np.ndarray, link: int, at: int, end: int) -> tuple[int, 
     if link == LINK_SLL2:
         return big16(buffer, at), at + 20
     if link in LINKS_LOOPBACK:
+        if big16(buffer, at + 2) in (IPV4, IPV6):  # Some systems put an EtherType here.
+            return ANY_IP, at + 4
         family = byte(buffer, at) | byte(buffer, at + 3)  # in either byte order
         return (ANY_IP if family in LOOPBACK_IP_FAMILIES else -NOT_IP), at + 4
     if link == LINK_RADIOTAP:
@@ -66,8 +72,8 @@ def first_layer(buffer: np.ndarray, link: int, at: int, end: int) -> tuple[int, 
 def next_layer(buffer: np.ndarray, layer: int, at: int, end: int) -> tuple[int, int]:
     """Step over one header below IP."""
     left = end - at
-    if layer == ETHERNET or layer in VLAN_TAGS:
-        size = 14 if layer == ETHERNET else 4
+    if layer in (ETHERNET, VN_TAG) or layer in VLAN_TAGS or layer in LONG_TAGS:
+        size = 14 if layer == ETHERNET else 4 if layer in VLAN_TAGS else 6 if layer == VN_TAG else 8
         if left < size:
             return -CUT_SHORT, at
         kind = big16(buffer, at + size - 2)
@@ -79,6 +85,8 @@ def next_layer(buffer: np.ndarray, layer: int, at: int, end: int) -> tuple[int, 
         return (IPV4 if version == 4 else IPV6 if version == 6 else -MALFORMED), at
     if layer in MPLS_LABELS:
         return _mpls(buffer, at, end)
+    if layer in (FABRIC_PATH, PROVIDER_BACKBONE):
+        return ETHERNET, at + (2 if layer == FABRIC_PATH else 4)
     if layer == PPPOE:
         return PPP, at + 6
     if layer == PPP:

@@ -15,6 +15,9 @@ FRAME = np.dtype(
     align=True,
 )
 
+NO_LINK = 0xFFFF
+"""The link type of a record that Wireshark numbers among the packets, though it holds none."""
+
 PACKET = np.dtype(
     [
         ("time", "i8"),
@@ -36,7 +39,7 @@ PACKET = np.dtype(
     align=True,
 )
 
-USABLE, NOT_IP, UNKNOWN_LINK, CUT_SHORT, MALFORMED, TOO_DEEP, ENCRYPTED = range(7)
+USABLE, NOT_IP, UNKNOWN_LINK, CUT_SHORT, MALFORMED, TOO_DEEP, ENCRYPTED, NOT_A_PACKET = range(8)
 
 SKIP_REASONS = {
     NOT_IP: "frames that are not IP",
@@ -45,6 +48,7 @@ SKIP_REASONS = {
     MALFORMED: "packets with impossible headers",
     TOO_DEEP: "packets with too many nested headers",
     ENCRYPTED: "encrypted Wi-Fi frames",
+    NOT_A_PACKET: "pcapng records that are not packets",
 }
 
 
@@ -61,3 +65,8 @@ class Packets:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Packets":
         return Packets(self.buffer, np.ascontiguousarray(self.frames[rows]), np.ascontiguousarray(self.decoded[rows]))
+
+
+def joined(arrays: list[np.ndarray]) -> np.ndarray:
+    """Contiguous arrays of one kind of record, end to end. As bytes, since numpy copies records field by field."""
+    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)

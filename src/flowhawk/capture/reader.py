@@ -10,7 +10,7 @@ import numpy as np
 from flowhawk.capture.capture_file import Chunk, read_chunks
 from flowhawk.capture.containers import MAGIC_SIZE, container_for
 from flowhawk.capture.decoder import Decoder
-from flowhawk.capture.packets import Packets
+from flowhawk.capture.packets import Packets, joined
 from flowhawk.capture.streams import STDIN, FileStream, is_pipe
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.tally import Tally
@@ -139,4 +139,4 @@ def _interleave(parts: list[tuple[Chunk, np.ndarray]]) -> Chunk:
         size += len(spans[-1])
     order = np.argsort(np.concatenate([times for _, times in parts]), kind="stable")
     name = f"{parts[0][0].name} or a capture that overlaps it"
-    return Chunk(np.concatenate(spans), np.concatenate(frames).take(order), name)
+    return Chunk(np.concatenate(spans), joined(frames).take(order), name)

@@ -31,6 +31,8 @@ from flowhawk.flows.table import (
     RESTING,
     YOUNG,
     bucket_of,
+    fetch_for_packets,
+    fetch_for_timers,
     find,
     insert,
     pop,
@@ -49,6 +51,14 @@ _NO_QUEUE = -1
 
 
 @bare_kernel
+def hash_packets(controls: np.ndarray, buckets: np.ndarray, packets: np.ndarray, homes: np.ndarray) -> None:
+    """Each packet's bucket. Knowing them beforehand lets `run` fetch the table's memory before it is needed."""
+    for row in range(len(homes)):
+        sport, dport = key_ports(packets[row], controls[0].dialect)
+        homes[row] = bucket_of(controls[0], buckets, packets[row], sport, dport)
+
+
+@bare_kernel
 def run(
     controls: np.ndarray,
     entries: np.ndarray,
@@ -57,6 +67,7 @@ def run(
     sums: np.ndarray,
     packets: np.ndarray,
     stamps: np.ndarray,
+    homes: np.ndarray,
     row: int,
     looks: np.ndarray,
     ended: np.ndarray,
@@ -75,6 +86,7 @@ def run(
                 break
             forced = due > stamp.now
             queue = _next_queue(control, due, forced, most_young)
+            fetch_for_timers(control, entries, buckets, timers, queue)
             slot = pop(control, timers, queue)
             now = min(due, stamp.now)
             queue = _visit(control, entries[slot], sums, slot, queue, now, forced, looks, ended)
@@ -84,6 +96,8 @@ def run(
                 rest = now + MEMORY if dialect == STANDARD else NEVER
                 push(control, timers, queue, slot, now + PATROL if queue == OPEN else rest)
             continue
+        fetch_for_packets(entries, buckets, homes, row)
+        bucket = np.int64(homes[row])
         row += 1
         if packet.skip != USABLE:
             continue
@@ -91,7 +105,6 @@ def run(
         sport, dport = key_ports(packet, dialect)
         # The Java meter tells the sides by address alone, and its old builds split a host's talk with itself in two.
         to_itself = dialect != STANDARD and packet.src_lo == packet.dst_lo and packet.src_hi == packet.dst_hi
-        bucket = bucket_of(control, buckets, packet, sport, dport)
         slot, side = find(entries, np.int64(buckets[bucket]), packet, sport, dport, not to_itself or dialect < CIC2018)
         step = STARTS_AFRESH if slot == NOBODY else succession(entries[slot], packet, stamp.now, dialect)
         if step != JOINS:

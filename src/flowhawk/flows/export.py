@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from flowhawk.capture.packets import Packets
+from flowhawk.capture.packets import Packets, joined
 from flowhawk.capture.reader import read_captures
 from flowhawk.flows.labels import UNMATCHED, Rule, first_rules, read_rules
 from flowhawk.flows.meter import PIECE, Meter
-from flowhawk.flows.records import ENDED, joined
+from flowhawk.flows.records import ENDED
 from flowhawk.flows.views import summaries, table
 from flowhawk.schema.features import LABEL
 from flowhawk.schema.tally import Tally

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowhawk.capture.packets import NOT_IP, PACKET, Packets
+from flowhawk.capture.packets import NOT_IP, PACKET, Packets, joined
 from flowhawk.flows import engine
 from flowhawk.flows.clock import CLOCK, DISORDER, STAMP, UNKNOWN, stamp_packets
 from flowhawk.flows.dialects import dialect_code
-from flowhawk.flows.records import ENDED, joined
+from flowhawk.flows.records import ENDED
 from flowhawk.flows.rules import FLOW_LIMIT
 from flowhawk.flows.table import YOUNG, new_table
 from flowhawk.schema.flow import FLOW
@@ -115,9 +115,11 @@ class Meter:
         stamps = np.empty(len(packets), STAMP)
         count = stamp_packets(self._clock, packets, following, stamps)
         self._held = packets[count:].copy() if count < len(packets) else _NO_PACKETS
+        homes = np.empty(count, np.uint32)
+        engine.hash_packets(self._table.control, self._table.buckets, packets, homes)
         row = 0
         while row < count:
-            row = engine.run(*self._table, packets, stamps[:count], row, self._looks, self._ended)
+            row = engine.run(*self._table, packets, stamps[:count], homes, row, self._looks, self._ended)
             now = int(stamps[min(row, count - 1)]["now"] - stamps[min(row, count - 1)]["shift"])
             # With more to come for this very packet, only the time of the last timer has surely passed.
             behind = 0 if row == count else max(0, int(stamps[row]["now"] - self._control["due"].min()))

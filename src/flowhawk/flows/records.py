@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flowhawk.capture.packets import joined as joined
 from flowhawk.schema.flow import FLOW
 
 FORWARD, BACKWARD = 0, 1
@@ -94,8 +95,3 @@ SUMS = np.dtype(
 
 ENDED = np.dtype([("flow", FLOW), ("sums", SUMS)], align=True)
 """A flow that has ended. `flows.views` turns it into a summary or a table row."""
-
-
-def joined(arrays: list[np.ndarray]) -> np.ndarray:
-    """Contiguous arrays of one kind of record, end to end. As bytes, since numpy copies records field by field."""
-    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)

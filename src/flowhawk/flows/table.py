@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowhawk.flows.records import BACKWARD, ENTRY, FINISHED, FORWARD, SUMS
-from flowhawk.schema.compiled import inlined
+from flowhawk.schema.compiled import inlined, prefetch
 
 YOUNG, OPEN, RESTING = 0, 1, 2
 """Flows that wait for their look; for their end to be written; and to be forgotten."""
@@ -42,6 +42,7 @@ TIMER = np.dtype([("due", "i8"), ("slot", "i8")])
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
 _CACHE_LINE = 64
+_AHEAD = 8
 
 
 class Table(NamedTuple):
@@ -78,6 +79,31 @@ def bucket_of(control: np.record, buckets: np.ndarray, packet: np.record, sport:
     source = _hash_end(control.seeds, packet.src_hi, packet.src_lo, sport)
     target = _hash_end(control.seeds, packet.dst_hi, packet.dst_lo, dport)
     return np.int64(source + target + packet.protocol * control.seeds[4] >> _HALF) & len(buckets) - 1
+
+
+@inlined
+def fetch_for_packets(entries: np.ndarray, buckets: np.ndarray, homes: np.ndarray, row: int) -> None:
+    """Start to fetch what coming packets will touch: first the bucket, and some packets later its first entry."""
+    last = len(homes) - 1
+    prefetch(buckets, homes[min(row + 2 * _AHEAD, last)], 0)
+    _fetch_entry(entries, buckets[homes[min(row + _AHEAD, last)]])
+
+
+@inlined
+def fetch_for_timers(
+    control: np.record, entries: np.ndarray, buckets: np.ndarray, timers: np.ndarray, queue: int
+) -> None:
+    """Likewise for the next timers of a queue. Past its tail lie old slots, which do no harm."""
+    head, mask = control.heads[queue], timers.shape[1] - 1
+    _fetch_entry(entries, timers[queue, head + 2 * _AHEAD & mask].slot)
+    prefetch(buckets, entries[timers[queue, head + _AHEAD & mask].slot].bucket, 0)
+    _fetch_entry(entries, buckets[entries[timers[queue, head + _AHEAD // 2 & mask].slot].bucket])
+
+
+@inlined
+def _fetch_entry(entries: np.ndarray, slot: int) -> None:
+    for line in range(3):
+        prefetch(entries, slot, line * _CACHE_LINE)
 
 
 @inlined

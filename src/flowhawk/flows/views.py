@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def summaries(ended: np.ndarray, dialect: str = "standard") -> np.ndarray:
+def summaries(ended: np.ndarray) -> np.ndarray:
     """FLOW records of the whole flows."""
     flows = ended["flow"]
     return flows.view(f"V{flows.itemsize}").copy().view(flows.dtype)

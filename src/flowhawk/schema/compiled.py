@@ -14,8 +14,10 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import caching
+from llvmlite import ir
+from numba.core import caching, cgutils
 from numba.core.runtime import rtsys
+from numba.extending import intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,6 +33,22 @@ def bare_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a small function that only kernels call."""
     return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, row: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        at = builder.gep(builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), [arguments[2]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        read, keep, data_cache = (cgutils.int32_t(setting) for setting in (0, 3, 1))
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [at, read, keep, data_cache])
+
+    return numba.void(array, numba.int64, numba.int64), generate
+
+
+prefetch: Any = _prefetch
+"""In a kernel, `prefetch(array, row, byte_offset)` starts to fetch memory needed soon. Any row is harmless."""
 
 
 def _cached(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
