@@ -5,7 +5,8 @@ import os
 import sys
 
 USAGE_ERROR = 2
-INTERRUPTED = 130
+INTERRUPTED, PIPE_CLOSED = 130, 141
+"""As shells report SIGINT and SIGPIPE."""
 
 
 def main() -> None:
@@ -28,7 +29,8 @@ def _run() -> int | str | None:
     try:
         app(prog_name="flowhawk")
     except SystemExit as ending:
-        return ending.code
+        # typer ends with 1 when the reader of a table has gone, and 1 is kept for alerts.
+        return PIPE_CLOSED if isinstance(ending.__context__, BrokenPipeError) else ending.code
     except InputError as error:
         return _refuse(str(error))
     except OSError as error:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from flowhawk.cli import detect, flows
+from flowhawk.cli import detect, flows, workbench
 from flowhawk.cli.options import examples
 
 app = typer.Typer(
@@ -37,3 +37,4 @@ def _program(
 
 detect.register(app)
 flows.register(app)
+workbench.register(app)

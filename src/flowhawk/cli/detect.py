@@ -126,9 +126,8 @@ def baseline(
     with catch_signals() as requests, Progress("Learning", batch.sources.size) as progress:
         learnt = batch.learn(output, counting(progress.update, requests))
     print_tally(batch.tally)
-    print(
-        f"Wrote {printable(str(output))}: {count_text(len(learnt.habits), 'habit')} in {count_text(learnt.flows, 'flow')}."
-    )
+    habits, flows = count_text(len(learnt.habits), "habit"), count_text(learnt.flows, "flow")
+    print(f"Wrote {printable(str(output))}: {habits} in {flows}.")
 
 
 def register(app: typer.Typer) -> None:

@@ -15,7 +15,7 @@ def counting(show: Callable[[int], None], requests: Requests) -> Callable[[int],
 
     def count(size: int) -> None:
         nonlocal done
-        if requests.stopped_by:
+        if requests.should_stop():
             raise Stopped(SIGNALLED + requests.stopped_by)
         done += size
         show(done)

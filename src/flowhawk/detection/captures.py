@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from flowhawk.capture.packets import Packets
+from flowhawk.capture.packets import Packets, joined
 from flowhawk.detection.detector import Stage
 from flowhawk.flows import views
 from flowhawk.flows.dialects import DIALECTS
 from flowhawk.flows.meter import Meter, Metered
-from flowhawk.flows.records import joined
 from flowhawk.model.judge import Judge
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.flow import FLOW, FlowBatch

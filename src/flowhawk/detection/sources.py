@@ -96,7 +96,7 @@ class _Search:
             try:
                 self.take_file(path)
                 taken += 1
-            except _Foreign as error:
+            except ForeignFileError as error:
                 cause = str(error)
                 self._tally.skip(FOREIGN if self._judge else NOT_CAPTURES, where=cause)
         if not taken:
@@ -106,13 +106,13 @@ class _Search:
         if path.resolve() in self._taken:
             return
         if not os.access(path, os.R_OK):
-            raise _Foreign(f"{path}: no permission to read it")
+            raise ForeignFileError(f"{path}: no permission to read it")
         if not path.stat().st_size:
-            raise _Foreign(f"{path}: the file is empty")
+            raise ForeignFileError(f"{path}: the file is empty")
         if is_capture(path):
             self.sources.captures.append(path)
         elif self._judge is None:
-            raise _Foreign(f"{path}: not a pcap or pcapng capture")
+            raise ForeignFileError(f"{path}: not a pcap or pcapng capture")
         else:
             from flowhawk.tables.reader import open_table  # Here, as it needs polars.
             from flowhawk.tables.source import NotATableError
@@ -121,7 +121,7 @@ class _Search:
                 table = open_table(path, self._tally, **self._time_options)
             except NotATableError as error:
                 cause = str(error).removeprefix(f"{path}").lstrip(":, ")
-                raise _Foreign(f"{path}: not a capture, and not a flow table ({cause})") from error
+                raise ForeignFileError(f"{path}: not a capture, and not a flow table ({cause})") from error
             self._take_table(table, self._judge)
         self._taken.add(path.resolve())
 
@@ -136,11 +136,11 @@ class _Search:
         try:
             judge.columns_for(table.dialect, table.names, table.has_flows)
         except InputError as error:
-            raise _Foreign(f"{table.path}: {error}") from error
+            raise ForeignFileError(f"{table.path}: {error}") from error
         self.sources.tables.append(table)
 
 
-class _Foreign(InputError):
+class ForeignFileError(InputError):
     """The file is not for this run. A table that is, but has a fault, stops the run even when found in a folder."""
 
 

@@ -1,6 +1,7 @@
 """The settings of a run, and the TOML file that holds them."""
 
 import difflib
+import os
 import tomllib
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
@@ -145,7 +146,7 @@ def _parse(document: dict[str, Any], path: Path) -> Config:
     values["sensitivity"] = one_of("sensitivity", values.get("sensitivity", "normal"), SENSITIVITIES)
     for key, value in values.items():
         if isinstance(value, Path) and value != STANDARD_OUTPUT:
-            values[key] = path.parent / value.expanduser()
+            values[key] = path.parent / os.path.expanduser(value)  # noqa: PTH111
     return Config(**values, path=path)
 
 
@@ -166,9 +167,15 @@ def _typed(key: str, value: Any, kind: type) -> Any:
         return value if isinstance(value, list) else [value]
     if key == "metrics" and type(value) is int:  # A port alone.
         return str(value)
-    if type(value) is not (str if kind is Path else kind) or value == "" or (kind is int and value < 1):
+    if type(value) is not (str if kind is Path else kind) or not _sensible(value):
         raise InputError(f"{key} must be {_TYPE_NAMES[kind]}, not {value!r}")
     return kind(value)
+
+
+def _sensible(value: object) -> bool:
+    if isinstance(value, str):
+        return bool(value) and "\0" not in value
+    return isinstance(value, bool) or (isinstance(value, int) and value > 0)
 
 
 def _unknown_key(section: str, key: str) -> str:

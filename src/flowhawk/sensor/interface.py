@@ -45,7 +45,7 @@ def watch_interface(sensor: Sensor, name: str) -> None:
 
 def _capture(sensor: Sensor, ring: Ring, run: PacketRun) -> None:
     link, heard = LinkWatch(ring.name, wall_clock()), False
-    while not sensor.stopping:
+    while not sensor.requests.should_stop():
         packets = ring.read()
         heard |= bool(len(packets))
         run.feed(packets)

@@ -38,10 +38,6 @@ class Sensor:
         self._settings = settings
         self._last_tick = 0
 
-    @property
-    def stopping(self) -> bool:
-        return bool(self.requests.stopped_by)
-
     @contextmanager
     def running(self, title: str | Path) -> Iterator[None]:
         """The outputs are open within the block, and finished after it."""

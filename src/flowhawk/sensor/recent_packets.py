@@ -95,11 +95,11 @@ def _keep(
         size = np.int64(frame.captured)
         if packet.skip or size > len(kept_bytes):
             continue
-        flow = _end_hash(packet.src_hi, packet.src_lo, packet.sport) + _end_hash(
-            packet.dst_hi, packet.dst_lo, packet.dport
-        )
+        flow = _end_hash(packet.src_hi, packet.src_lo, packet.sport)
+        flow += _end_hash(packet.dst_hi, packet.dst_lo, packet.dport)  # A sum is the same in both directions.
         budget = budgets[flow >> np.uint64(64 - _BUDGET_BITS)]
-        if budget.span != (span := np.int32(frame.time // HEAD_RENEWED)):
+        span = frame.time // HEAD_RENEWED & 0x7FFFFFFF
+        if budget.span != span:
             budget.span, budget.used = span, 0
         if budget.used >= FLOW_HEAD_BYTES:
             continue

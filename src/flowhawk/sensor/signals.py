@@ -14,6 +14,11 @@ class Requests:
     stopped_by: int = 0
     """The number of the signal."""
 
+    def should_stop(self) -> bool:
+        # When it is imported, polars puts its own handler first, which would abort a query halfway. Undo that.
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+        return bool(self.stopped_by)
+
 
 @contextmanager
 def catch_signals(reloads: bool = False) -> Iterator[Requests]:

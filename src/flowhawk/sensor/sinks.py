@@ -76,6 +76,15 @@ class Outputs:
     def open(self, config: Config, sources: Sources, titles: Sequence[str], files: Files | None = None) -> None:
         """Each module is imported only when asked for, since some take longer to import than a small run takes."""
         self._files = files or Files()
+        if config.verdicts:
+            from flowhawk.outputs.verdicts import VerdictSink
+
+            shape = {"with_flows": sources.has_flows, "with_source": sources.several_tables}
+            self._whole_files.append(self.add(VerdictSink(self._place(config.verdicts), **shape)))
+        if config.metrics:
+            from flowhawk.outputs.metrics import MetricsSink
+
+            self.add(MetricsSink(config.metrics))
         if config.eve:
             from flowhawk.outputs.eve import EveSink
 
@@ -85,21 +94,12 @@ class Outputs:
             from flowhawk.outputs.syslog import SyslogSink
 
             self.add(SyslogSink(config.syslog))
-        if config.metrics:
-            from flowhawk.outputs.metrics import MetricsSink
-
-            self.add(MetricsSink(config.metrics))
         if config.evidence:
             from flowhawk.sensor.evidence import EvidenceSink
 
             evidence = EvidenceSink(config.evidence, config.evidence_megabytes << 20, self._files)
             self.tap = evidence.remember
             self.add(evidence)
-        if config.verdicts:
-            from flowhawk.outputs.verdicts import VerdictSink
-
-            shape = {"with_flows": sources.has_flows, "with_source": sources.several_tables}
-            self._whole_files.append(self.add(VerdictSink(self._place(config.verdicts), **shape)))
         if config.report:
             from flowhawk.outputs.report import ReportSink
 

@@ -29,7 +29,7 @@ def watch_pipe(sensor: Sensor, source: str) -> None:
                 run.advance(until)
             link.update(now, heard=bool(len(packets)))
             sensor.attend(now)
-            if sensor.stopping:
+            if sensor.requests.should_stop():
                 break
         run.finish()
 
@@ -43,7 +43,7 @@ def watch_log(sensor: Sensor, path: Path) -> None:
     with sensor.running(path):
         clock, link, rows = StreamClock(), LinkWatch(str(path), wall_clock()), 0
         times = {"date_order": sensor.config.date_order, "timezone": sensor.config.timezone}
-        for batch in follow(path, sensor.tally, lambda: sensor.stopping, columns=_log_columns(judge), **times):
+        for batch in follow(path, sensor.tally, sensor.requests.should_stop, columns=_log_columns(judge), **times):
             now = wall_clock()
             if len(batch):
                 judge.columns_for(batch.dialect, [] if batch.columns is None else batch.columns.columns, has_flows=True)

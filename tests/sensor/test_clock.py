@@ -1,0 +1,40 @@
+from flowhawk.schema.flow import SECOND
+from flowhawk.sensor.clock import PIPE_DELAY, STALL, StreamClock
+from flowhawk.sensor.link import SILENT_AFTER, LinkWatch
+
+NOW = 1_800_000_000 * SECOND
+
+
+def test_a_live_stream_ages_with_our_clock_by_its_promptest_arrival():
+    clock = StreamClock()
+    assert clock.complete_until(NOW) is None
+    clock.heard(NOW - 5 * SECOND, NOW)
+    clock.heard(NOW - 4 * SECOND, NOW + 2 * SECOND)
+    assert clock.complete_until(NOW + 3 * SECOND) == NOW - 2 * SECOND - PIPE_DELAY
+
+
+def test_a_pause_in_an_old_recording_does_not_age_its_flows():
+    clock = StreamClock()
+    clock.heard(1000 * SECOND, NOW)
+    assert clock.complete_until(NOW + STALL - 1) is None
+    assert clock.complete_until(NOW + STALL) == 1000 * SECOND + STALL - PIPE_DELAY
+
+
+def test_a_slow_remote_clock_is_never_overtaken():
+    clock = StreamClock()
+    for second in range(100_000):
+        clock.heard(remote := NOW + second * (SECOND - 100), now := NOW + second * SECOND)
+    assert remote - PIPE_DELAY <= clock.complete_until(now) < remote
+
+
+def test_each_change_of_the_link_is_said_once(caplog):
+    link, quiet = LinkWatch("eth0", 0), SILENT_AFTER // SECOND
+    states = [(False, True)] * (quiet + 5) + [(True, True)] * 2 + [(False, False)] * 200 + [(False, True)] * 2
+    for second, (heard, up) in enumerate(states):
+        link.update(second * SECOND, heard, up)
+    assert caplog.messages == [
+        f"eth0 is silent: no traffic for {quiet} s",
+        f"eth0 has traffic again, after {quiet + 5} s of silence",
+        "eth0 is down; waiting for it to come back",
+        "eth0 is up again",
+    ]

@@ -1,0 +1,155 @@
+"""Real traffic through a live sensor, between network namespaces."""
+
+import os
+import signal
+import socket
+import stat
+import subprocess
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from flowhawk.capture.reader import read_captures
+from flowhawk.capture.writer import pcapng_bytes
+from flowhawk.schema.tally import Tally
+from flowhawk.sensor.ring import WHOLE_FRAME, Ring
+from lab.namespaces import Network
+from tests.cli.running import alerts_in, eve_records, flowhawk, started, wait_until
+
+pytestmark = pytest.mark.root
+
+SERVER, FIRST, SECOND = "192.0.2.9", "192.0.2.66", "192.0.2.77"
+
+
+class Site:
+    def __init__(self, network):
+        self.server = network.host(f"{SERVER}/24")
+        self.others = network.host(f"{FIRST}/24", f"{SECOND}/24")
+
+    def scan(self, source=FIRST):
+        with self.others.enter():
+            for port in range(1, 601):
+                with socket.socket() as probe:
+                    probe.settimeout(5)
+                    probe.bind((source, 0))
+                    probe.connect_ex((SERVER, 1 + port * 7919 % 10_000))
+
+    @contextmanager
+    def sensor(self, *arguments, **options):
+        environment = {name: value for name, value in os.environ.items() if name != "SUDO_USER"}
+        with ExitStack() as stack:
+            with self.server.enter():
+                command = started("detect", "--interface", "eth0", *arguments, env=environment, **options)
+                running = stack.enter_context(command)
+            running.wait_for("Listening on eth0")
+            yield running
+
+
+@pytest.fixture
+def site():
+    with Network() as network:
+        yield Site(network)
+
+
+def status_of(pid):
+    return dict(line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines() if ":\t" in line)
+
+
+def test_a_scan_on_a_silent_link_alerts_without_root_and_as_from_a_file(site, tmp_path):
+    eve, verdicts, report, evidence = (tmp_path / name for name in ("eve.json", "v.csv", "r.html", "evidence"))
+    with site.server.enter():
+        recorder = Ring("eth0", Tally(), snap_length=WHOLE_FRAME)
+    with site.sensor("--eve", eve, "--verdicts", verdicts, "--report", report, "--evidence", evidence) as sensor:
+        status = status_of(sensor.process.pid)
+        assert "0" not in status["Uid"].split() + status["Gid"].split()
+        assert int(status["CapPrm"], 16) == 0
+        site.scan()
+        sensor.wait_for(f"{FIRST} probed")
+        assert sensor.finish(signal.SIGTERM) == 0
+
+    capture = tmp_path / "recorded.pcapng"
+    capture.write_bytes(b"".join(pcapng_bytes(packets) for packets in recorder.drain() if len(packets)))
+    recorder.close()
+    assert flowhawk("detect", capture, "--eve", tmp_path / "file.json").returncode == 0
+    assert alerts_in(eve) == alerts_in(tmp_path / "file.json")
+    assert alerts_in(eve)[0]["alert"]["metadata"]["family"] == ["scan"]
+
+    # All of these lie in a folder that only root can enter.
+    assert verdicts.read_text().count(FIRST + ",") >= 600
+    assert FIRST in report.read_text()
+    (saved,) = evidence.iterdir()
+    assert (stat.S_IMODE(saved.stat().st_mode), saved.stat().st_uid) == (0o600, 0)
+    assert sum(map(len, read_captures([saved], Tally()))) > 1000
+    assert eve_records(eve, "stats")[-1]["stats"]["capture"]["kernel_drops"] == 0
+
+
+def test_ctrl_c_judges_the_flows_that_are_open(site, tmp_path):
+    with site.sensor("--eve", tmp_path / "eve.json", "--fail-on-alert") as sensor:
+        site.scan()
+        assert sensor.finish(signal.SIGINT) == 1
+    assert [alert["src_ip"] for alert in alerts_in(tmp_path / "eve.json")][:1] == [FIRST]
+
+
+def test_after_kill_9_the_log_holds_what_was_shown_and_a_restart_appends(site, tmp_path):
+    eve = tmp_path / "eve.json"
+    for source in (FIRST, SECOND):
+        with site.sensor("--eve", eve) as sensor:
+            site.scan(source)
+            sensor.wait_for(f"{source} probed")
+            assert sensor.finish(signal.SIGKILL) == -signal.SIGKILL  # And the keeper has ended: it shares the pipe.
+    assert [alert["src_ip"] for alert in alerts_in(eve)] == [FIRST, SECOND]
+
+
+def test_sighup_reopens_the_log_and_rereads_the_settings(site, tmp_path):
+    config, eve = tmp_path / "flowhawk.toml", tmp_path / "eve.json"
+    config.write_text('[outputs]\neve = "eve.json"\n')
+    with site.sensor("--config", config) as sensor:
+        config.write_text("sensitivty = 'low'\n")
+        sensor.process.send_signal(signal.SIGHUP)
+        sensor.wait_for("did you mean 'sensitivity'")
+
+        eve.rename(tmp_path / "eve.json.1")
+        config.write_text(f'[[allow]]\nnetwork = "{FIRST}"\n[outputs]\neve = "eve.json"\nreport = "r.html"\n')
+        sensor.process.send_signal(signal.SIGHUP)
+        sensor.wait_for("need a restart: report")
+        site.scan(FIRST)
+        site.scan(SECOND)
+        assert sensor.finish(signal.SIGTERM) == 0
+    assert {alert["src_ip"] for alert in alerts_in(eve)} == {SECOND}
+    assert not alerts_in(tmp_path / "eve.json.1")
+
+
+def test_a_link_that_goes_down_and_comes_back_is_picked_up(site):
+    with site.sensor() as sensor:
+        site.server.ip("link set eth0 down")
+        sensor.wait_for("eth0 is down")
+        site.server.ip("link set eth0 up")
+        sensor.wait_for("eth0 is up again")
+        site.scan()
+        assert sensor.finish(signal.SIGTERM) == 0
+    assert f"{FIRST} probed" in sensor.output
+
+
+def test_flow_records_and_metrics_work_after_root_is_gone(site, tmp_path):
+    config = tmp_path / "flowhawk.toml"
+    config.write_text('[outputs]\neve = "eve.json"\neve_flows = true\nmetrics = 9464\n')
+
+    def metrics():
+        with site.server.enter(), socket.create_connection(("127.0.0.1", 9464)) as client:
+            client.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+            return b"".join(iter(lambda: client.recv(65536), b"")).decode()
+
+    with site.sensor("--config", config) as sensor:
+        site.scan()
+        wait_until(lambda: 'family="scan"} 1' in metrics(), metrics)
+        assert sensor.finish(signal.SIGTERM) == 0
+    assert sum(record["src_ip"] == FIRST for record in eve_records(tmp_path / "eve.json", "flow")) == 600
+
+
+def test_without_the_right_it_names_the_capability(site):
+    without = ["setpriv", "--bounding-set=-net_raw", "--inh-caps=-net_raw"]
+    with site.server.enter(), started("detect", "-i", "eth0", wrapper=without, stdin=subprocess.DEVNULL) as sensor:
+        assert sensor.finish() == 2
+    assert "CAP_NET_RAW" in sensor.output
+    assert sensor.output.count("\n") == 1
