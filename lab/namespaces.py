@@ -40,7 +40,7 @@ def system_call(name: str, *arguments: int) -> None:
 
 @contextmanager
 def _returning() -> Iterator[None]:
-    with open(THIS_NAMESPACE, "rb") as home:
+    with Path(THIS_NAMESPACE).open("rb") as home:
         try:
             yield
         finally:
@@ -94,9 +94,7 @@ class Host:
         """Start a command, with `Popen`'s options. It is ended when the network closes."""
         options.setdefault("stdin", subprocess.DEVNULL)
         with self.enter():
-            process = subprocess.Popen(
-                [str(word) for word in command], start_new_session=True, **options
-            )
+            process = subprocess.Popen([str(word) for word in command], start_new_session=True, **options)
         self._cleanup.enter_context(process)
         self._cleanup.callback(end_process, process)
         return process

@@ -1,0 +1,1 @@
+"""Recipes whose traffic must raise an alert."""

@@ -1,0 +1,148 @@
+"""Password guessing on SSH, FTP and web logins. The word lists are made up, and never hold the password."""
+
+import ftplib
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+
+from lab.addresses import endpoint
+from lab.clients import TIMEOUT, fetch
+from lab.recipes import Plan, recipe
+from lab.sandbox import USER, scratch_file
+from lab.servers.logins import SSH_OPTIONS, serve_ftp, serve_ssh
+from lab.servers.site import REFUSAL
+from lab.servers.web import serve_site
+from lab.stage import Stage
+
+#: Fewer failed logins than this could be a person's mistakes.
+MIN_FAILURES = 15
+#: Tools that are started afresh for each guess, up to the option that takes the form.
+ONE_REQUEST = {"curl": "curl -gsk -o /dev/null -d", "wget": "wget -q --no-check-certificate -O /dev/null --post-data"}
+
+
+class Guesser:
+    """A word list, a degree of parallelism, and the command lines of the tools that take them."""
+
+    def __init__(self, stage: Stage, port: int, most: int, workers: tuple[int, ...]) -> None:
+        self.stage, self.port = stage, port
+        choose = stage.choose
+        self.words = choose.words(choose.count("passwords", 30, most))
+        self.file = scratch_file("words", *self.words)
+        self.workers = choose.option("workers", workers)
+        self.user = choose.option("user", (USER, USER, "root", "admin"))
+
+    def command(self, service: str, extra: str = "") -> str:
+        server, port, user, file, workers = self.stage.server, self.port, self.user, self.file, self.workers
+        # hydra's second plain run leaves the number of tasks to hydra.
+        tasks = "" if self.stage.choose.plain and self.stage.index == 1 else f"-t {workers}"
+        return {
+            "hydra": f"hydra -I {'-6' * (':' in server)} -l {user} -P {file} {tasks} "
+            f"-s {port} {server} {service} {extra}",
+            "medusa": f"medusa -b -v 1 -h {server} -n {port} -u {user} -P {file} -t {workers} -M {service} {extra}",
+            "ncrack": f"ncrack --user {user} -P {file} -g CL={workers} {service}://{server}:{port}",
+            "patator": f"patator {service}_login host={server} port={port} user={user} "
+            f"password=FILE0 0={file} -t {workers}",
+        }[self.stage.tool]
+
+    def plan(self, work: str | Callable[[str], object], proof: Callable[[], int], slow_share: float = 0.25) -> Plan:
+        """Run a command line once, or a function for each word."""
+        stage = self.stage
+        action: Callable[[], object]
+        if isinstance(work, str):
+            action = partial(stage.launch, work, check=False)
+        else:
+            action = partial(stage.in_parallel, work, self.words, self.workers)
+        gap = stage.choose.span("flow_gap", 1, 30) if stage.choose.chance("slow", slow_share) else 0
+        return Plan(
+            action,
+            stage.attack("brute-force", self.port),
+            proof=proof,
+            min_proof=MIN_FAILURES,
+            seconds=70,
+            flow_gap=gap,
+        )
+
+
+@recipe(
+    "ssh-guessing",
+    train={"hydra": 12, "sshpass": 4, "patator": 3},
+    validation={"hydra": 2, "medusa": 3},
+    test={"hydra": 2, "ncrack": 2, "dbclient": 1},
+    plain_runs={"hydra": 5},
+)
+def ssh_guessing(stage: Stage) -> Plan:
+    service = serve_ssh(stage)
+    one_each = stage.tool in ("sshpass", "dbclient")
+    guesser = Guesser(stage, service.port, 40 if one_each else 200, (1, 1, 2, 4) if one_each else (4, 1, 2, 4, 8, 16))
+    login = f"-p {service.port} {guesser.user}@{stage.server} true"
+    if one_each:
+        client = f"ssh {SSH_OPTIONS} -o NumberOfPasswordPrompts=1" if stage.tool == "sshpass" else "dbclient -y -y"
+        return guesser.plan(
+            lambda word: stage.launch(f"sshpass -p {word} {client} {login}", check=False), service.failures
+        )
+    return guesser.plan(guesser.command("ssh"), service.failures, slow_share=0.15)
+
+
+@recipe(
+    "ftp-guessing",
+    train={"hydra": 6, "python": 3, "curl": 1},
+    validation={"hydra": 1, "medusa": 2},
+    test={"ncrack": 2, "patator": 1},
+    plain_runs={"hydra": 2},
+)
+def ftp_guessing(stage: Stage) -> Plan:
+    service = serve_ftp(stage)
+    guesser = Guesser(stage, service.port, 250, (4, 1, 2, 4, 8, 16, 32))
+
+    def log_in(word: str) -> None:
+        with closing(ftplib.FTP(timeout=TIMEOUT)) as ftp, suppress(ftplib.Error):
+            ftp.connect(stage.server, service.port)
+            ftp.login(guesser.user, word)
+
+    def with_curl(word: str) -> None:
+        stage.launch(f"curl -gs -u {guesser.user}:{word} ftp://{endpoint(stage.server, service.port)}/", check=False)
+
+    return guesser.plan(
+        {"python": log_in, "curl": with_curl}.get(stage.tool) or guesser.command("ftp"), service.failures
+    )
+
+
+@recipe(
+    "web-login-guessing",
+    train={"hydra": 7, "python": 5, "curl": 3},
+    validation={"hydra": 1, "medusa": 1, "ffuf": 2},
+    test={"hydra": 1, "wfuzz": 2, "wget": 1},
+    plain_runs={"hydra": 2},
+)
+def web_login_guessing(stage: Stage) -> Plan:
+    site = serve_site(stage, tls_share=0 if stage.tool == "medusa" else 0.3)
+    guesser = Guesser(stage, site.port, 120 if stage.tool in ONE_REQUEST else 500, (4, 1, 1, 2, 8, 16, 32, 64))
+    form, url, file, workers = f"user={guesser.user}&password=", f"{site.url}/login", guesser.file, guesser.workers
+    scheme = "https" if site.tls else "http"
+    work: str | Callable[[str], object]
+    if stage.tool == "hydra":
+        basic = stage.choose.chance("basic_auth", 0.35)
+        work = (
+            guesser.command(f"{scheme}-get", "/private")
+            if basic
+            else guesser.command(f"{scheme}-post-form", f"'/login:user=^USER^&password=^PASS^:{REFUSAL}'")
+        )
+    elif stage.tool == "medusa":
+        work = guesser.command("http", "-m DIR:private")
+    elif stage.tool in ONE_REQUEST:
+        work = partial(_post_once, stage, url, form)
+    elif stage.tool == "python":
+        each = stage.choose.option("tries_a_connection", (1, 1, 5, 50))
+        padding = stage.choose.one("padding", (0, 120, 450))
+        guesser.words = guesser.words[: max(6, len(guesser.words) // each)]
+        work = lambda word: fetch(site, *["/login"] * each, body=(form + word).encode(), padding=padding)  # noqa: E731
+    else:
+        work = {
+            "ffuf": f"ffuf -s -w {file} -t {workers} -X POST -d {form}FUZZ -fr '{REFUSAL}' -u {url}",
+            "wfuzz": f"wfuzz -w {file} -t {workers} -d {form}FUZZ --hs '{REFUSAL}' {url}",
+        }[stage.tool]
+    return guesser.plan(work, site.requests)
+
+
+def _post_once(stage: Stage, url: str, form: str, word: str) -> None:
+    stage.launch(f"{ONE_REQUEST[stage.tool]} {form}{word} {url}", check=False)

@@ -1,0 +1,53 @@
+"""The capture behind `flowhawk demo`: a few hosts at their ordinary work, and three attacks."""
+
+import sys
+import tempfile
+import zlib
+from pathlib import Path
+
+import zstandard
+
+from lab.recipes import Attack, Job, Plan
+from lab.record import record_job
+from lab.sandbox import USER, scratch_file
+from lab.servers.logins import serve_ssh
+from lab.servers.web import serve_site
+from lab.stage import Stage
+
+#: Derived like the splits' seeds, from a name that no split has.
+JOB = Job("demo", "mixed", "demo", 0, zlib.crc32(b"demo"), plain=True)
+MAX_BYTES = 300_000
+PASSWORDS = 60
+REQUESTS = 750
+
+
+def demo(stage: Stage) -> Plan:
+    server = stage.server
+    site = serve_site(stage, software=("nginx",), port=80)
+    ssh = serve_ssh(stage, ("sshd-pam",))
+    words = scratch_file("words", *stage.choose.words(PASSWORDS))
+    steps = [
+        ("scan", (), stage.new_client(), f"nmap -n {server}"),
+        ("dos", (site.port,), stage.new_client(), f"ab -q -n {REQUESTS} -c 20 {site.url}/health"),
+        ("brute-force", (ssh.port,), stage.new_client(), f"hydra -I -l {USER} -P {words} -t 4 {server} ssh"),
+    ]
+
+    def act() -> None:
+        for turn in stage.every(40, len(steps), jitter=0.3, fixed_rate=False):
+            _, _, host, command = steps[turn]
+            stage.launch(command, host=host)
+
+    attacks = [Attack(family, [f"{host.address()}/32"], [f"{server}/32"], ports) for family, ports, host, _ in steps]
+    return Plan(act, attacks, min_flows=8, proof=ssh.failures, min_proof=PASSWORDS, seconds=150, visits=16)
+
+
+def record_demo(out: Path) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        if reason := record_job(JOB, Path(folder)):
+            sys.exit(f"the demo was rejected: {reason}")
+        packed = zstandard.compress(Path(folder, f"{JOB.name}.pcap").read_bytes(), 19)
+        if len(packed) > MAX_BYTES:
+            sys.exit(f"the demo takes {len(packed):,} bytes, and may take {MAX_BYTES:,}")
+        out.write_bytes(packed)
+        print(Path(folder, f"{JOB.name}.json").read_text(), end="")
+    return 0

@@ -1,0 +1,1 @@
+"""Recipes for honest traffic that resembles an attack and must stay silent."""

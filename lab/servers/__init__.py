@@ -1,0 +1,1 @@
+"""Real and small purpose-built servers for the lab's hosts."""
