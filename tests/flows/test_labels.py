@@ -36,6 +36,8 @@ def labels(tmp_path, rules, sent=SENT, dialect="standard", tally=None):
         RULES,
         "\ufeff" + RULES.replace("\n", "\r\n"),
         RULES.replace(",", ";"),
+        RULES.replace("2023-11-14", "14/11/2023"),
+        RULES.replace("2023-11-14 22:14:00", "11/14/2023 10:14 PM").replace("2023-11-14", "14 Nov 2023"),
         RULES.replace(",", "\t"),
         RULES.replace(",", ", "),
         "My rules\n\n" + RULES.replace("\n", "\n,,,,,,\n# a remark\n"),

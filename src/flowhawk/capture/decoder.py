@@ -5,7 +5,7 @@ import numpy as np
 from flowhawk.capture.internet import FIRST_FRAGMENT, LATER_FRAGMENT, NO_TUNNEL, WHOLE, ipv4, ipv6, transport, tunnel
 from flowhawk.capture.links import ETHERNET, IPV4, IPV6, first_layer, next_layer
 from flowhawk.capture.packets import MALFORMED, NOT_IP, PACKET, SKIP_REASONS, TOO_DEEP, UNKNOWN_LINK, USABLE, Packets
-from flowhawk.schema.compiled import bare_kernel, inlined, prefetch
+from flowhawk.schema.compiled import Record, bare_kernel, inlined, prefetch
 from flowhawk.schema.flow import SECOND, TCP
 from flowhawk.schema.tally import Tally
 
@@ -81,7 +81,7 @@ def _decode(
 
 
 @inlined
-def _descend(buffer: np.ndarray, frame: np.record, tunnels: int, packet: np.record) -> tuple[int, int, int, int]:
+def _descend(buffer: np.ndarray, frame: Record, tunnels: int, packet: Record) -> tuple[int, int, int, int]:
     """Decode a frame, opening so many tunnels at most.
 
     Returns a reason to skip or USABLE; how many tunnels to open on another try, or -1; the kind of fragment; and a
@@ -122,7 +122,7 @@ def _descend(buffer: np.ndarray, frame: np.record, tunnels: int, packet: np.reco
 
 
 @inlined
-def _datagram(packet: np.record, identity: int) -> int:
+def _datagram(packet: Record, identity: int) -> int:
     mixed = identity
     for part in (packet.src_hi, packet.src_lo, packet.dst_hi, packet.dst_lo):
         mixed = (mixed ^ mixed >> 29) * _GOLDEN + np.int64(part)  # type: ignore[assignment]
@@ -130,6 +130,6 @@ def _datagram(packet: np.record, identity: int) -> int:
 
 
 @inlined
-def _follow(first: np.record, packet: np.record) -> None:
+def _follow(first: Record, packet: Record) -> None:
     packet.src_hi, packet.src_lo, packet.dst_hi, packet.dst_lo = first.src_hi, first.src_lo, first.dst_hi, first.dst_lo
     packet.sport, packet.dport, packet.protocol = first.sport, first.dport, first.protocol

@@ -5,7 +5,7 @@ import numpy as np
 from flowhawk.capture.links import ANY_IP, ETHERNET, IPV4, IPV6, MPLS_LABELS, PPP
 from flowhawk.capture.octets import big16, big32, big64, byte
 from flowhawk.capture.packets import CUT_SHORT, MALFORMED, USABLE
-from flowhawk.schema.compiled import inlined
+from flowhawk.schema.compiled import Record, inlined
 from flowhawk.schema.flow import ICMP, ICMPV6, IPV4_PREFIX, SCTP, TCP, UDP
 
 IP_IN_IP, IPV6_IN_IP, GRE, AUTHENTICATION, FRAGMENT = 4, 41, 47, 51, 44
@@ -21,7 +21,7 @@ Header = tuple[int, int, int, int, int]
 
 
 @inlined
-def ipv4(buffer: np.ndarray, at: int, end: int, wire_end: int, packet: np.record) -> Header:
+def ipv4(buffer: np.ndarray, at: int, end: int, wire_end: int, packet: Record) -> Header:
     if end - at < 20:
         return CUT_SHORT, 0, 0, 0, 0
     size = (byte(buffer, at) & 15) * 4
@@ -40,7 +40,7 @@ def ipv4(buffer: np.ndarray, at: int, end: int, wire_end: int, packet: np.record
 
 
 @inlined
-def ipv6(buffer: np.ndarray, at: int, end: int, wire_end: int, packet: np.record) -> Header:
+def ipv6(buffer: np.ndarray, at: int, end: int, wire_end: int, packet: Record) -> Header:
     if end - at < 40:
         return CUT_SHORT, 0, 0, 0, 0
     if byte(buffer, at) >> 4 != 6:
@@ -66,7 +66,7 @@ def ipv6(buffer: np.ndarray, at: int, end: int, wire_end: int, packet: np.record
 
 
 @inlined
-def transport(buffer: np.ndarray, at: int, end: int, stop: int, fragment: int, packet: np.record) -> int:
+def transport(buffer: np.ndarray, at: int, end: int, stop: int, fragment: int, packet: Record) -> int:
     """Read the transport header, of a packet that ends at `stop`. Returns a reason to skip, or USABLE."""
     protocol = packet.protocol
     packet.sport = packet.dport = packet.window = packet.flags = size = 0
@@ -99,7 +99,7 @@ def transport(buffer: np.ndarray, at: int, end: int, stop: int, fragment: int, p
 
 
 @inlined
-def tunnel(buffer: np.ndarray, at: int, end: int, packet: np.record) -> tuple[int, int]:
+def tunnel(buffer: np.ndarray, at: int, end: int, packet: Record) -> tuple[int, int]:
     """The layer that a packet carries and where it starts, or NO_TUNNEL."""
     protocol = packet.protocol
     if protocol == UDP:

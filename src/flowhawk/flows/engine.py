@@ -41,7 +41,7 @@ from flowhawk.flows.table import (
     unindex,
     waiting,
 )
-from flowhawk.schema.compiled import bare_kernel, inlined
+from flowhawk.schema.compiled import Record, bare_kernel, inlined
 from flowhawk.schema.flow import ACK, CONTINUED, EARLY, LOOK_AFTER, SECOND, SYN
 
 PATROL = 3 * SECOND
@@ -140,14 +140,14 @@ def run(
 
 @inlined
 def _open(
-    entry: np.record,
-    before: np.record,
+    entry: Record,
+    before: Record,
     step: int,
     side: int,
-    packet: np.record,
+    packet: Record,
     sport: int,
     dport: int,
-    stamp: np.record,
+    stamp: Record,
     dialect: int,
 ) -> int:
     """Start a flow. `side` is the packet's in the flow `before`; returns its side in this one."""
@@ -172,7 +172,7 @@ def _open(
 
 
 @inlined
-def _next_queue(control: np.record, due: int, forced: bool, most_young: int) -> int:
+def _next_queue(control: Record, due: int, forced: bool, most_young: int) -> int:
     """The queue whose timer is due or, when room is `forced`, the one that can best spare its oldest flow."""
     if not forced:
         return YOUNG if control.due[YOUNG] == due else OPEN if control.due[OPEN] == due else RESTING
@@ -183,8 +183,8 @@ def _next_queue(control: np.record, due: int, forced: bool, most_young: int) -> 
 
 @inlined
 def _visit(
-    control: np.record,
-    entry: np.record,
+    control: Record,
+    entry: Record,
     sums: np.ndarray,
     slot: int,
     queue: int,

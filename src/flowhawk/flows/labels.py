@@ -1,8 +1,10 @@
 """Labels for a capture's flows, from a small CSV of rules. The first rule that fits a flow names it."""
 
 import csv
+import itertools
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -26,11 +28,13 @@ _SPELLINGS = {
     "start": "starttime from",
     "end": "endtime stop to until",
     "label": "class",
-    "comment": "comments note notes description",
+    "comment": "comments note notes remark remarks description",
 }
 _COLUMNS = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
 _PROTOCOLS = {"tcp": TCP, "udp": UDP, "icmp": ICMP, "icmpv6": ICMPV6, "sctp": SCTP}
 _ANY = ("", "*", "any", "-")
+_DATES = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = 86400 * SECOND
 
@@ -101,7 +105,7 @@ def read_rules(path: str | Path) -> list[Rule]:
 
 
 def _rows(path: str | Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    lines = text.splitlines()
+    lines = text.splitlines(keepends=True)
     above, separator, header = _header(path, lines)
     names = [_COLUMNS.get(name_key(cell), "") for cell in header]
     for cell, name in zip(header, names, strict=True):
@@ -165,7 +169,7 @@ def _number(text: str, largest: int) -> int:
 
 
 def _ports(text: str) -> Ports:
-    if re.fullmatch(r"\d{1,2},(0|\d{3})", text):  # 8,080 may be one port or two.
+    if re.fullmatch(r"\d\d?([^-\d ]\d{3}| 0\d\d)", text):  # 8,080 may be one port or two.
         raise ValueError(text)
     spans = [[_number(end, 0xFFFF) for end in item.split("-", 1)] for item in _items(text)]
     return tuple((min(span), max(span)) for span in spans)
@@ -178,22 +182,34 @@ def _protocols(text: str) -> tuple[int, ...]:
 def _start(text: str) -> int:
     if re.fullmatch(r"\d{9,10}([.,]\d+)?", text):
         return round(float(text.replace(",", ".")) * SECOND)
-    moment = datetime.fromisoformat(re.sub(r"\s*(UTC|GMT)$", "Z", text.upper().replace("/", "-")))
+    moment = _moment(re.sub(r"\s*(UTC|GMT)$", "Z", text.upper()))
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def _moment(text: str) -> datetime:
+    """ISO 8601, or a date as a spreadsheet saves it if it can be read in only one way."""
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    readings = set()
+    for date, clock, zone in itertools.product(_DATES, _CLOCKS, ("", "%z", " %z")):
+        with suppress(ValueError):
+            readings.add(datetime.strptime(text, date + clock + zone))
+    (moment,) = readings
+    return moment
 
 
 def _end(text: str) -> int:
     """An end takes in all of the day, minute or second that it names."""
-    if re.fullmatch(r"\d{4}\D\d\d\D\d\d", text):
-        return _start(text) + _DAY - 1
-    if re.search(r"\d[.,]\d", text):
+    if re.search(r"(:\d\d|\d{9})[.,]\d", text):
         return _start(text)
-    return _start(text) + (60 if re.search(r"[Tt ]\d\d:\d\d(?!:)", text) else 1) * SECOND - 1
+    if re.search(r":\d\d:|\d{9}|[Tt]\d{6}", text):
+        return _start(text) + SECOND - 1
+    return _start(text) + (60 * SECOND if re.search(r":|\d[Tt]\d", text) else _DAY) - 1
 
 
 _A_NETWORK = "an address or a range such as 192.0.2.0/24"
 _A_PORT = "a port, a range such as 8000-8099, or several with spaces between"
-_A_TIME = "a time with the year first, such as 2024-03-01 14:05:00 (UTC) or 2024-03-01 15:05+01:00"
+_A_TIME = "a time with a clear day and month: put the year first, as in 2024-03-01 14:05:00+01:00"
 _FIELDS: dict[str, tuple[Callable[[str], Any], str]] = {
     "src": (_networks, _A_NETWORK),
     "dst": (_networks, _A_NETWORK),

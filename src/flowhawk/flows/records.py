@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flowhawk.capture.packets import joined as joined
 from flowhawk.schema.flow import FLOW
 
 FORWARD, BACKWARD = 0, 1

@@ -5,7 +5,7 @@ import numpy as np
 from flowhawk.flows.community_id import COUNTERPARTS
 from flowhawk.flows.dialects import CIC2018, CICFLOWMETER4, IMPROVED, STANDARD
 from flowhawk.flows.records import BACKWARD, BACKWARD_FIN, CLOSED, FORWARD, FORWARD_FIN, WRITTEN
-from flowhawk.schema.compiled import inlined
+from flowhawk.schema.compiled import Record, inlined
 from flowhawk.schema.flow import ACK, FIN, ICMP, ICMPV6, RST, SECOND, SYN, TCP
 
 FLOW_LIMIT = 120 * SECOND
@@ -27,7 +27,7 @@ GOES_ON, ENDS, DISCARDED = 0, 1, 2
 
 
 @inlined
-def key_ports(packet: np.record, dialect: int) -> tuple[int, int]:
+def key_ports(packet: Record, dialect: int) -> tuple[int, int]:
     """The ports that a packet is matched on. An ICMP reply's are those of its request, swapped."""
     sport, dport = np.int64(packet.sport), np.int64(packet.dport)
     if packet.protocol == ICMP or packet.protocol == ICMPV6:
@@ -39,7 +39,7 @@ def key_ports(packet: np.record, dialect: int) -> tuple[int, int]:
 
 
 @inlined
-def is_over(entry: np.record, now: int, dialect: int) -> bool:
+def is_over(entry: Record, now: int, dialect: int) -> bool:
     """Whether it is too late for a packet to join."""
     if now - entry.first > FLOW_LIMIT:
         return True
@@ -47,7 +47,7 @@ def is_over(entry: np.record, now: int, dialect: int) -> bool:
 
 
 @inlined
-def is_forgotten(entry: np.record, now: int, dialect: int) -> bool:
+def is_forgotten(entry: Record, now: int, dialect: int) -> bool:
     """Whether it is too late for a successor to take its direction. The Java meter forgets nothing."""
     half_open = entry.flags[FORWARD] == SYN and entry.flags[BACKWARD] & ~(SYN | ACK) == 0
     is_open = entry.protocol == TCP and not entry.state & CLOSED and not half_open
@@ -55,7 +55,7 @@ def is_forgotten(entry: np.record, now: int, dialect: int) -> bool:
 
 
 @inlined
-def succession(entry: np.record, packet: np.record, now: int, dialect: int) -> int:
+def succession(entry: Record, packet: Record, now: int, dialect: int) -> int:
     """Whether a packet JOINS the flow with its key, CONTINUES it in a successor, or STARTS_AFRESH."""
     over = entry.state & WRITTEN != 0 or is_over(entry, now, dialect)
     flags = packet.flags
@@ -78,7 +78,7 @@ def succession(entry: np.record, packet: np.record, now: int, dialect: int) -> i
 
 
 @inlined
-def closing(entry: np.record, flags: int, side: int, is_first: bool, dialect: int) -> int:
+def closing(entry: Record, flags: int, side: int, is_first: bool, dialect: int) -> int:
     """Follow the close of a TCP connection. Says whether the flow GOES_ON, ENDS here, or the packet is DISCARDED."""
     if is_first and dialect != STANDARD:
         return GOES_ON

@@ -6,7 +6,7 @@ import numpy as np
 
 from flowhawk.flows.dialects import CICFLOWMETER4
 from flowhawk.flows.records import ACTIVE, BACKWARD, BOTH, FORWARD, IDLE
-from flowhawk.schema.compiled import inlined
+from flowhawk.schema.compiled import Record, inlined
 from flowhawk.schema.flow import HAS_FLAGS, HAS_SHAPE, HAS_SIZES, ICMP, ICMPV6, SECOND
 
 IDLE_GAP = 5 * SECOND
@@ -18,7 +18,7 @@ BULK_PACKETS = 4
 
 
 @inlined
-def add_shape(entry: np.record, side: int, time: int, size: int, headers: int) -> None:
+def add_shape(entry: Record, side: int, time: int, size: int, headers: int) -> None:
     """What a FLOW record needs. `time` counts from the flow's first packet."""
     entry.packets[side] += 1
     entry.headers[side] += headers
@@ -43,7 +43,7 @@ def add_shape(entry: np.record, side: int, time: int, size: int, headers: int) -
 
 @inlined
 def add_sums(
-    sums: np.record, entry: np.record, packet: np.record, side: int, time: int, size: int, timed: bool, dialect: int
+    sums: Record, entry: Record, packet: Record, side: int, time: int, size: int, timed: bool, dialect: int
 ) -> None:
     """What the CICFlowMeter features need besides; comes before `add_shape`. Only `timed` packets end idle spans."""
     if entry.packets[FORWARD] + entry.packets[BACKWARD] == 0:
@@ -76,7 +76,7 @@ def add_sums(
 
 
 @inlined
-def _add_span(sums: np.record, which: int, span: int) -> None:
+def _add_span(sums: Record, which: int, span: int) -> None:
     sums.span_min[which] = min(span, sums.span_min[which]) if sums.span_count[which] else span
     sums.span_max[which] = max(span, sums.span_max[which])
     sums.span_count[which] += 1
@@ -85,7 +85,7 @@ def _add_span(sums: np.record, which: int, span: int) -> None:
 
 
 @inlined
-def _add_to_run(sums: np.record, side: int, time: int, size: int) -> None:
+def _add_to_run(sums: Record, side: int, time: int, size: int) -> None:
     packets = sums.run_packets[side] + 1
     if packets == 1 or time - sums.run_last[side] > PAUSE or sums.run_last[1 - side] > sums.run_start[side]:
         packets, sums.run_start[side], sums.run_bytes[side] = 1, time, 0
@@ -100,14 +100,14 @@ def _add_to_run(sums: np.record, side: int, time: int, size: int) -> None:
 
 
 @inlined
-def finish_sums(sums: np.record, entry: np.record) -> None:
+def finish_sums(sums: Record, entry: Record) -> None:
     sums.connection_time = max(entry.start - entry.connection_start, 0) + entry.last - entry.first
     for side in range(2):
         sums.squares[side], sums.max_size[side] = entry.squares[side], entry.max_size[side]
 
 
 @inlined
-def summarise(entry: np.record, flow: np.record) -> None:
+def summarise(entry: Record, flow: Record) -> None:
     """Fill a FLOW record."""
     flow.start, flow.duration = entry.start, entry.last - entry.first
     flow.src_hi, flow.src_lo, flow.dst_hi, flow.dst_lo = entry.src_hi, entry.src_lo, entry.dst_hi, entry.dst_lo
@@ -125,7 +125,7 @@ def summarise(entry: np.record, flow: np.record) -> None:
 
 
 @inlined
-def _side(entry: np.record, side: int) -> tuple[int, int, int, int, float]:
+def _side(entry: Record, side: int) -> tuple[int, int, int, int, float]:
     count, spread = entry.data_packets[side], 0.0
     if entry.changes[side]:
         spread = math.sqrt(max(entry.squares[side] / count - (entry.bytes[side] / count) ** 2, 0.0))

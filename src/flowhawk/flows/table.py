@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowhawk.flows.records import BACKWARD, ENTRY, FINISHED, FORWARD, SUMS
-from flowhawk.schema.compiled import inlined, prefetch
+from flowhawk.schema.compiled import Record, inlined, prefetch
 
 YOUNG, OPEN, RESTING = 0, 1, 2
 """Flows that wait for their look; for their end to be written; and to be forgotten."""
@@ -74,11 +74,12 @@ def _hash_end(seeds: np.ndarray, hi: np.uint64, lo: np.uint64, port: int) -> np.
 
 
 @inlined
-def bucket_of(control: np.record, buckets: np.ndarray, packet: np.record, sport: int, dport: int) -> int:
+def bucket_of(control: Record, buckets: np.ndarray, packet: Record, sport: int, dport: int) -> int:
     """The same for both directions."""
     source = _hash_end(control.seeds, packet.src_hi, packet.src_lo, sport)
     target = _hash_end(control.seeds, packet.dst_hi, packet.dst_lo, dport)
-    return np.int64(source + target + packet.protocol * control.seeds[4] >> _HALF) & len(buckets) - 1
+    mixed = source + target + packet.protocol * control.seeds[4]
+    return np.int64(mixed >> _HALF) & len(buckets) - 1  # type: ignore[return-value]
 
 
 @inlined
@@ -90,9 +91,7 @@ def fetch_for_packets(entries: np.ndarray, buckets: np.ndarray, homes: np.ndarra
 
 
 @inlined
-def fetch_for_timers(
-    control: np.record, entries: np.ndarray, buckets: np.ndarray, timers: np.ndarray, queue: int
-) -> None:
+def fetch_for_timers(control: Record, entries: np.ndarray, buckets: np.ndarray, timers: np.ndarray, queue: int) -> None:
     """Likewise for the next timers of a queue. Past its tail lie old slots, which do no harm."""
     head, mask = control.heads[queue], timers.shape[1] - 1
     _fetch_entry(entries, timers[queue, head + 2 * _AHEAD & mask].slot)
@@ -107,7 +106,7 @@ def _fetch_entry(entries: np.ndarray, slot: int) -> None:
 
 
 @inlined
-def find(entries: np.ndarray, slot: int, packet: np.record, sport: int, dport: int, two_way: bool) -> tuple[int, int]:
+def find(entries: np.ndarray, slot: int, packet: Record, sport: int, dport: int, two_way: bool) -> tuple[int, int]:
     """Search a bucket's chain from `slot` on. Returns the packet's entry or NOBODY, and its side."""
     while slot != NOBODY:
         entry = entries[slot]
@@ -126,7 +125,7 @@ def find(entries: np.ndarray, slot: int, packet: np.record, sport: int, dport: i
 
 
 @inlined
-def insert(control: np.record, entries: np.ndarray, buckets: np.ndarray, bucket: int) -> int:
+def insert(control: Record, entries: np.ndarray, buckets: np.ndarray, bucket: int) -> int:
     """A blank entry in the bucket. There must be room."""
     slot = control.free
     if slot == NOBODY:
@@ -158,19 +157,19 @@ def unindex(entries: np.ndarray, buckets: np.ndarray, slot: int) -> None:
 
 
 @inlined
-def release(control: np.record, entries: np.ndarray, buckets: np.ndarray, slot: int) -> None:
+def release(control: Record, entries: np.ndarray, buckets: np.ndarray, slot: int) -> None:
     unindex(entries, buckets, slot)
     entries[slot].next, control.free = control.free, slot
     control.in_use -= 1
 
 
 @inlined
-def waiting(control: np.record, queue: int) -> int:
+def waiting(control: Record, queue: int) -> int:
     return control.tails[queue] - control.heads[queue]
 
 
 @inlined
-def push(control: np.record, timers: np.ndarray, queue: int, slot: int, due: int) -> None:
+def push(control: Record, timers: np.ndarray, queue: int, slot: int, due: int) -> None:
     if not waiting(control, queue):
         control.due[queue] = due
         control.heads[queue] = control.tails[queue] = 0  # A quiet link keeps to the ring's first pages.
@@ -180,7 +179,7 @@ def push(control: np.record, timers: np.ndarray, queue: int, slot: int, due: int
 
 
 @inlined
-def pop(control: np.record, timers: np.ndarray, queue: int) -> int:
+def pop(control: Record, timers: np.ndarray, queue: int) -> int:
     head, mask = control.heads[queue], timers.shape[1] - 1
     control.heads[queue] += 1
     control.due[queue] = timers[queue, head + 1 & mask].due if waiting(control, queue) else NEVER

@@ -19,6 +19,11 @@ from numba.core import caching, cgutils
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
+Record = Any
+"""A row of a structured array, as compiled code sees it: its fields are attributes."""
+
+_njit: Any = numba.njit  # Its type stubs lack the options below.
+
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, and cache it on disk."""
@@ -32,7 +37,7 @@ def bare_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a small function that only kernels call."""
-    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
+    return _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
 
 
 @intrinsic
@@ -54,7 +59,7 @@ prefetch: Any = _prefetch
 def _cached(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher: Any = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     try:
         dispatcher._cache = _Cache(dispatcher)  # Beside the source or, if that is read-only, in the user's cache.
     except RuntimeError:
