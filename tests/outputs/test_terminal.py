@@ -59,6 +59,15 @@ def test_thousands_of_one_kind_are_counted_and_hide_no_other(capsys):
     assert "Not shown: 1,901 lesser incidents" in out
 
 
+def test_many_notes_do_not_bury_the_result(capsys):
+    counts = tally()
+    for number in range(30):
+        counts.note(f"{number}.pcap is cut off")
+    TerminalSink(stdout_taken=True).close(counts)
+    lines = capsys.readouterr().err.splitlines()
+    assert [line.split()[0] for line in lines] == ["Note:"] * 30 + ["No", "Read", "Skipped", "See"]
+
+
 def test_zero_flows_is_said_with_the_cause(capsys):
     counts = tally({"frames that are not IP": 12}, packets=12)
     TerminalSink().close(counts)

@@ -48,10 +48,13 @@ def _trade_offs(run: Run) -> list[Plot]:
     recall, precision = (Axis(title, 0, 1, (0, 0.5, 1), _percent) for title in ("Recall", "Precision"))
     plots = []
     for name, curve in run["curves"].items():
-        series = Series(name, _points(zip(curve["recall"], curve["precision"], strict=True)))
+        points = _points(zip(curve["recall"], curve["precision"], strict=True))
+        points.sort(key=lambda point: (point.x, -point.y))
+        # Rows tied at the top score start the curve part-way; their precision holds back to recall 0.
+        series = Series(name, [Point(0, point.y) for point in points[:1]] + points)
         area = curve["average_precision"]
         remark = "" if area is None else f"average precision {area:.4f}"
-        plots.append(Plot(name, recall, precision, [series], joined=len(series.points) > 1, remark=remark))
+        plots.append(Plot(name, recall, precision, [series], remark=remark))
     return plots
 
 

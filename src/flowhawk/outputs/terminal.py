@@ -13,6 +13,8 @@ from flowhawk.schema.tally import Tally
 
 MOST_INCIDENTS = 100
 """More would scroll away unread. The EVE log has them all."""
+FEW_NOTES = 4
+"""More than this go before the results, or they would push them off the screen."""
 SEVERITY_STYLES = {1: "bold red", 2: "bold yellow", 3: "bold cyan"}
 
 
@@ -29,6 +31,9 @@ class TerminalSink(Findings):
 
     def close(self, tally: Tally) -> None:
         self._progress.stop()
+        notes_first = len(tally.notes) > FEW_NOTES
+        if notes_first:
+            _print_notes(tally)
         stream = sys.stderr if self._stdout_taken else sys.stdout
         width, incidents = width_of(stream), self.incidents()
         lines = [line for alert in incidents for line in (*incident_lines(alert, width), [])]
@@ -38,7 +43,10 @@ class TerminalSink(Findings):
             show(lines + summary_lines(self, tally, width), stream)
         except OSError as error:
             raise InputError(f"standard output: {error.strerror}") from error
-        _print_notes(tally)
+        if notes_first:
+            message(f"See the {len(tally.notes):,} notes above.", "yellow")
+        else:
+            _print_notes(tally)
 
     def abort(self) -> None:
         self._progress.stop()
