@@ -79,13 +79,22 @@ class DelimitedSource(TextSource):
         comments = lines.bytes[lines.starts] == ord("#")
         return odd_quotes | wordy | comments | (digits == 0) | (lines.count(separators) != len(layout.names) - 1)
 
+    def _filled(self, lines: Lines) -> np.ndarray:
+        """The indices of the lines that have something in a cell, and then that of the end."""
+        content = (lines.bytes > ord(" ")) & (lines.bytes != QUOTE) & (lines.bytes != ord(self._separator))
+        return np.append(np.flatnonzero(lines.count(content)), len(lines))
+
     def _stretches(self, lines: Lines, layout: Layout, distrust: bool = False) -> Iterator[_Stretch]:
         at = min(max(self._header_line + 1 - int(lines.numbers[0]), 0), len(lines))
         stretch, irregular = _Stretch(layout), np.flatnonzero(self._irregular(lines, layout) | distrust)
+        filled = self._filled(lines) if len(irregular) else irregular
         while (upcoming := irregular.searchsorted(at)) < len(irregular):
             index = int(irregular[upcoming])
             if at < index:
                 stretch.add(lines.between(at, index), lines.numbers[at:index])
+            if (at := int(filled[filled.searchsorted(index)])) > index:
+                stretch.passed_over.setdefault(EMPTY, []).extend(lines.numbers[index:at].tolist())
+                continue
             cells, at = self._record(lines, index, len(stretch.layout.names))
             if cells and stretch.layout.is_header(cells):
                 stretch.passed_over.setdefault(REPEATED, []).append(int(lines.numbers[index]))
@@ -103,26 +112,22 @@ class DelimitedSource(TextSource):
         below = (split(lines[index], self._separator) for index in range(at, min(at + SAMPLE_ROWS, len(lines))))
         return Layout.of(cells, list(below), f"{self.name}, line {lines.numbers[at - 1]}")
 
-    def _record(self, lines: Lines, index: int, width: int) -> tuple[list[str] | None, int]:
-        """A line's cells (none if it is empty, None if it is unreadable), and the index of the next record."""
+    def _record(self, lines: Lines, index: int, width: int) -> tuple[list[str], int]:
+        """A line's cells (none if it is unreadable), and the index of the next record."""
         line = lines[index]
-        if not line.strip(b' \t\r"\x00\x1a' + self._separator.encode()):
-            return [], index + 1
         if line.count(b'"') % 2:
             later = range(index + 1, min(index + MAX_CELL_LINES, len(lines)))
             end = next((other for other in later if lines[other].count(b'"') % 2), index) + 1
             joined = split(b" ".join(lines.between(index, end).splitlines()), self._separator)
             if len(joined) == width and len(split(lines[end - 1], self._separator)) != width:
                 return joined, end
-        return split(line, self._separator) or None, index + 1
+        return split(line, self._separator), index + 1
 
-    def _mend(self, stretch: _Stretch, cells: list[str] | None, place: np.ndarray) -> None:
+    def _mend(self, stretch: _Stretch, cells: list[str], place: np.ndarray) -> None:
         width = len(stretch.layout.names)
-        if cells == []:
-            stretch.passed_over.setdefault(EMPTY, []).append(int(place[0]))
-        elif cells is None or not cells[0].startswith("#") or cells[0].endswith(("!", "?", "/A")):  # Not "#N/A".
+        if not cells or not cells[0].startswith("#") or cells[0].endswith(("!", "?", "/A")):  # Not "#N/A".
             named = max(index for index, name in enumerate(stretch.layout.names, 1) if name)
-            if cells is None or len(cells) < named or any(map(str.strip, cells[width:])):
+            if len(cells) < named or any(map(str.strip, cells[width:])):
                 stretch.ragged.append(int(place[0]))
                 cells = []
             quoted = ['"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells[:width]]

@@ -34,11 +34,11 @@ class JsonSource(TextSource):
         records = [record for line in self.head.split(b"\n")[:SAMPLE_RECORDS] if (record := _flattened(line))]
         if not records:
             raise NotATableError(f"{path}: is JSON, but not a log with one whole record on each line")
-        paths = {".".join(keys): keys for record in records for keys in record}
+        paths = {".".join(keys): keys for record in records for keys in record if "".join(keys).isprintable()}
         self._kind = log_kind(paths)
         if "event_type" in paths:
             self._kind, flows = "suricata", [record for record in records if record.get(("event_type",)) == "flow"]
-            paths = {".".join(keys): keys for record in flows for keys in record}
+            paths = {".".join(keys): keys for record in flows for keys in record if ".".join(keys) in paths}
             paths |= {name: tuple(name.split(".")) for name in SURICATA_FIELDS}
         elif self._kind == "zeek" and ("conn_state" in paths or "_path" in paths):
             given = column_names(list(paths), self.name)  # Both tools leave out a field that has no value.
@@ -67,7 +67,7 @@ class JsonSource(TextSource):
     def _frame(self, text: pl.Series, names: Sequence[str]) -> tuple[pl.DataFrame, np.ndarray]:
         """The named fields as text, and which lines are broken."""
         paths = [self._paths[name] for name in names]
-        with suppress(pl.exceptions.PolarsError):
+        with suppress(pl.exceptions.PolarsError, OSError):
             records = pl.read_ndjson(text.str.join("\n").item().encode(), schema=_schema(paths))
             if len(records) == len(text):
                 columns = [_field(records, keys).alias(name) for name, keys in zip(names, paths, strict=True)]

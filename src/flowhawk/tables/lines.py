@@ -9,11 +9,10 @@ import polars as pl
 
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.streams import DAMAGE, decompressed
-from flowhawk.tables.source import Progress, Rows
+from flowhawk.tables.source import Progress, Rows, batch_rows
 
 BLOCK_BYTES = 8 << 20
 """Large enough that polars' cost for each call is small beside its cost for the rows."""
-BLOCK_LINES = 1 << 16
 HEAD_BYTES = 1 << 20
 """The start of a file, from which its layout and dialect are told."""
 MAX_LINE = 4 << 20
@@ -120,7 +119,7 @@ class TextSource:
             piece = piece.replace(b"\r", b"\n") if self._ends_with_return else piece
             end = piece.rfind(b"\n") + 1
             block, rest = (b"".join((rest, memoryview(piece)[:end])), piece[end:]) if end else (b"", rest + piece)
-            for part in _parts(block.removeprefix(codecs.BOM_UTF8)):
+            for part in _parts(block.removeprefix(codecs.BOM_UTF8), batch_rows(len(self.headers))):
                 lines = Lines(part, first)
                 if len(too_long := lines.numbers[lines.ends - lines.starts[: len(lines)] > MAX_LINE]):
                     raise self._too_long(too_long[0])
@@ -135,14 +134,14 @@ class TextSource:
         return InputError(f"{self.name}, line {line}: is longer than the limit of {MAX_LINE >> 20} MiB")
 
 
-def _parts(block: bytes) -> Iterator[bytes]:
+def _parts(block: bytes, most_lines: int) -> Iterator[bytes]:
     """Halve a block of very short lines, since memory goes by the line."""
-    if np.count_nonzero(np.frombuffer(block, "u1") == NEWLINE) <= BLOCK_LINES:
+    if np.count_nonzero(np.frombuffer(block, "u1") == NEWLINE) <= most_lines:
         yield block
     else:
         middle = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
-        yield from _parts(block[:middle])
-        yield from _parts(block[middle:])
+        yield from _parts(block[:middle], most_lines)
+        yield from _parts(block[middle:], most_lines)
 
 
 def no_rows(numbers: Sequence[str], others: Sequence[str]) -> Rows:

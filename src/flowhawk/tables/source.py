@@ -12,6 +12,13 @@ from flowhawk.schema.errors import InputError
 Progress = Callable[[int], None] | None
 """Told how many bytes of the file have been consumed so far."""
 
+BATCH_CELLS = 1 << 22
+
+
+def batch_rows(columns: int) -> int:
+    """The most rows in a batch, so that its memory does not grow with a table's width."""
+    return min(BATCH_CELLS // max(columns, 1), 1 << 16)
+
 
 class NotATableError(InputError):
     """The file is something else, rather than a table with a fault."""

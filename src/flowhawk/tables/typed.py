@@ -11,9 +11,8 @@ import polars as pl
 from flowhawk.schema.errors import InputError
 from flowhawk.tables.cells import Style, to_numbers
 from flowhawk.tables.names import by_name, column_names
-from flowhawk.tables.source import Progress, Rows
+from flowhawk.tables.source import Progress, Rows, batch_rows
 
-BATCH_ROWS = 1 << 15
 SAMPLE_ROWS = 3000
 
 
@@ -60,9 +59,10 @@ class FrameSource:
                 progress(self._size * done // self._length)
 
     def _frames(self, chosen: pl.LazyFrame) -> Iterable[pl.DataFrame]:
-        with self._reading():
-            for first in range(0, self._length, 8 * BATCH_ROWS):
-                yield from chosen.slice(first, 8 * BATCH_ROWS).collect().iter_slices(BATCH_ROWS)
+        size = batch_rows(len(self.headers))
+        with self._reading():  # Several batches at a time, as each slice of a Parquet row group has a fixed cost.
+            for first in range(0, self._length, 3 * size):
+                yield from chosen.slice(first, 3 * size).collect().iter_slices(size)
 
     def _select(self, names: Sequence[str]) -> pl.LazyFrame:
         return self._frame.select(pl.nth(self._positions[self.headers[name]]).alias(name) for name in names)
