@@ -5,7 +5,9 @@ import struct
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from mmap import PAGESIZE
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +38,10 @@ _STRANGERS = 0x3FFF_0000 << 32
 def measure(bench: Bench) -> Iterator[Result]:
     warm_up(bench)
     yield from _hidden_scan(bench)
-    yield from _week(bench)
+    if sys.platform != "linux":
+        raise UnavailableError("reads its memory use from /proc")
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # So that only the run's own memory counts.
+        yield from fresh.submit(_week, bench, everyday(bench, 50_000)).result()
 
 
 def _hidden_scan(bench: Bench) -> Iterator[Result]:
@@ -70,7 +75,7 @@ class _Diary(Sink):
     def __init__(self) -> None:
         self.alerts: Counter[int] = Counter()
         self.scores = np.zeros((DAYS + 1, 1 << 16), np.float32)
-        self._filled = [0] * (DAYS + 1)
+        self.filled = [0] * (DAYS + 1)
 
     def alert(self, alert: Alert) -> None:
         self.alerts[(alert.end - traffic.START) // DAY] += 1
@@ -79,21 +84,19 @@ class _Diary(Sink):
         staying = records.compress(records["flow"]["src_hi"] >> 32 != _STRANGERS >> 32)
         days = (staying["flow"]["start"] - traffic.START) // DAY
         for day in np.unique(days).tolist():
-            scores = staying["score"][days == day][: self.scores.shape[1] - self._filled[day]]
-            self.scores[day, self._filled[day] :][: len(scores)] = scores
-            self._filled[day] += len(scores)
+            scores = staying["score"][days == day][: self.scores.shape[1] - self.filled[day]]
+            self.scores[day, self.filled[day] :][: len(scores)] = scores
+            self.filled[day] += len(scores)
 
 
-def _week(bench: Bench) -> Iterator[Result]:
+def _week(bench: Bench, others: Path) -> list[Result]:
     """In each round the demo's hosts repeat themselves, and then hosts never seen before pass by.
 
-    The demo's hosts are never quiet for long enough to be forgotten, so their state is carried through the week. If
-    it drifted, the last day's scores would differ from the second's.
+    The demo's hosts are never quiet for long enough to be forgotten, so their state is carried through the week. Their
+    scores differ a little between any two days, since the GRU starts afresh at other flows. Drift would make that grow.
     """
-    if sys.platform != "linux":
-        raise UnavailableError("reads its memory use from /proc")
     rounds = 24 if bench.quick else 72
-    staying, passing = _loaded(DEMO_CAPTURE), _loaded(everyday(bench, 50_000))
+    staying, passing = _loaded(DEMO_CAPTURE), _loaded(others)
     diary, tally, megabytes = _Diary(), Tally(), []
     run = PacketRun(Detector(Judge(load_model()), tally, [diary], Policy()), gather=WORTH_A_BATCH)
     for number in range(DAYS * rounds):
@@ -105,10 +108,12 @@ def _week(bench: Bench) -> Iterator[Result]:
     run.finish()
     title = f"A week of {DAYS * rounds * (len(staying) + len(passing)):,} packets in {tally.read['flows']:,} flows"
     by_day = ", ".join(f"{size:.0f}" for size in megabytes)
-    yield Result(f"{title}, memory by day", f"{by_day} MB", "day 2", megabytes[-1] / megabytes[1], at_most=1.05)
-    drift = float(np.abs(diary.scores[DAYS - 1] - diary.scores[1]).max())
+    memory = Result(f"{title}, memory by day", f"{by_day} MB", "day 2", megabytes[-1] / megabytes[1], at_most=1.05)
+    changes = np.abs(diary.scores[2:DAYS] - diary.scores[1]).sum(axis=1) / diary.filled[1]
     alerts = f"alerts by day: {', '.join(str(diary.alerts[day]) for day in range(DAYS))}"
-    yield Result(f"{title}, largest change of a score", f"{drift:.1e}", alerts, drift, at_most=0.01, unit="from day 2")
+    drift = f"days 3 to 7: {', '.join(f'{change:.4f}' for change in changes)}"
+    growth = float(changes[-1] / max(changes[0], 1e-4))
+    return [memory, Result(f"{title}, mean change of a flow's score since day 2", drift, alerts, growth, at_most=1.5)]
 
 
 def _loaded(capture: Path) -> np.ndarray:

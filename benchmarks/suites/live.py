@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -46,8 +47,10 @@ ATTACKS: dict[str, tuple[Command, float]] = {
 }
 """Each with the seconds within which it must be alerted."""
 
-Trial = Callable[[Host, Callable[[], int]], bool]
-"""Runs a receiver while the function sends, and says whether it held every packet."""
+Send = Callable[[float, float], int]
+"""Sends at a rate for so many seconds, and returns the number of packets."""
+Trial = tuple[bool, float]
+"""Whether every packet was held, and the rate that the sender reached."""
 
 
 def measure(bench: Bench) -> Iterator[Result]:
@@ -87,26 +90,18 @@ def _held_rate(bench: Bench) -> Result:
         receiving.ip(f"link add near up mtu 65535 type veth peer name far mtu 65535 netns {sending.path}")
         sending.ip("link set far up")
 
-        def held(trial: Trial, rate: float) -> tuple[bool, float]:
-            sent = []
+        def send(rate: float, seconds: float) -> int:
+            with sending.enter():
+                return sender.send("far", rate, seconds)
 
-            def send() -> int:
-                with sending.enter():
-                    sent.append(sender.send("far", rate, seconds))
-                return sent[0]
-
-            return trial(receiving, send), sent[0] / seconds
-
-        (ours, saturated), (theirs, _) = (
-            _highest(lambda rate, trial=trial: held(trial, rate), steps)  # type: ignore[misc]
-            for trial in (lambda host, send: _flowhawk(host, send, bench.scratch / "live.json"), _peer)
-        )
+        ours, saturated = _highest(partial(_flowhawk, receiving, send, seconds, bench.scratch / "live.json"), steps)
+        theirs, _ = _highest(partial(_peer, receiving, send, seconds), steps)
     text = f"{ours:,.0f} packets/s" + (", all that the sender can make" if saturated else "")
     peer, ratio = f"{NFSTREAM}: {theirs:,.0f} packets/s", ours / theirs if theirs else None
     return Result(f"Live rate held for {seconds} s with no drop", text, peer, ratio, None if saturated else 2)
 
 
-def _highest(held: Callable[[float], tuple[bool, float]], steps: int) -> tuple[float, bool]:
+def _highest(held: Callable[[float], Trial], steps: int) -> tuple[float, bool]:
     """Flat out first; then halve until a rate holds, and close in on the limit. Also whether flat out held."""
     whole, failing = held(float("inf"))
     if whole:
@@ -120,30 +115,33 @@ def _highest(held: Callable[[float], tuple[bool, float]], steps: int) -> tuple[f
     return best, False
 
 
-def _flowhawk(host: Host, send: Callable[[], int], eve: Path) -> bool:
+def _flowhawk(host: Host, send: Send, seconds: float, eve: Path, rate: float) -> Trial:
     eve.unlink(missing_ok=True)
     with _output(host, [FLOWHAWK, "detect", "-i", "near", "--eve", eve], 120) as (process, lines):
         next(line for line in lines if b"Listening" in line)
         reader = threading.Thread(target=lines.read)  # A full pipe would stall the sensor.
         reader.start()
-        sent = send()
+        sent = send(rate, seconds)
         process.send_signal(signal.SIGTERM)
         reader.join()
     stats = json.loads(eve.read_text().splitlines()[-1])["stats"]
     read, dropped = stats["decoder"]["pkts"], stats["capture"]["kernel_drops"]
     if read + dropped != sent:
         raise RuntimeError(f"{sent} packets were sent, but {read} were read and {dropped} counted as dropped")
-    return not dropped
+    return not dropped, sent / seconds
 
 
-def _peer(host: Host, send: Callable[[], int]) -> bool:
+def _peer(host: Host, send: Send, seconds: float, rate: float) -> Trial:
     with _output(host, [PYTHON, "-u", "-c", _PEER], 120) as (_, lines):
         reports = (json.loads(line) for line in lines if line.startswith(b"{"))
         next(reports)
         time.sleep(2)  # Its meters start after its first report.
-        sent, until = send(), time.monotonic() + 4
+        sent = send(rate, seconds)
+        send(200, 3)  # It brings its counts up to date only when packets come.
+        until = time.monotonic() + 1.5
         last = next(report for report in reports if time.monotonic() > until)
-    return bool(last["packets_processed"] + last["packets_ignored"] >= sent)
+    seen = last["packets_processed"] + last["packets_ignored"]
+    return not last["packets_dropped_filtered_by_kernel"] and seen >= sent, sent / seconds
 
 
 @contextmanager

@@ -77,7 +77,7 @@ def detect(
 ) -> Detection:
     """Judge captures, flow tables, folders of them, or polars or pandas frames. Options are the command's."""
     chosen = settings(
-        config and fspath(config),
+        fspath(config) if config else None,
         [allow] if isinstance(allow, str) else allow,
         model=None if isinstance(model, Model) else model,
         baseline=None if isinstance(baseline, Baseline) else baseline,
@@ -104,7 +104,7 @@ def flows(
     """The flows of captures, or of folders of them, with CICFlowMeter's features. `tally` counts what was skipped."""
     tally = Tally() if tally is None else tally
     captures = find_sources(_listed(source), tally).captures
-    return pl.concat(flow_tables(captures, dialect.lower(), labels and fspath(labels), tally))
+    return pl.concat(flow_tables(captures, dialect.lower(), fspath(labels) if labels else None, tally))
 
 
 def baseline(
