@@ -45,7 +45,7 @@ VARIED_BENIGN, VARIED_ATTACKS = 1.0, 0.5
 
 
 def fit_bundled_rows(data_dir: Path, leave_out: Collection[str] = (), seed: int = 0, device: str = "auto") -> Part:
-    """`leave_out` names sources (a data set, "lab", "everyday", a network of the flow logs) or everyday captures."""
+    """`leave_out` names data sets, networks of the flow logs, everyday captures, "everyday" or "recorded"."""
     parts = [rows for rows in training_rows(Path(data_dir)) if not {rows.source, rows.name} & {*leave_out}]
     return fit_rows(parts, seed, device)
 

@@ -14,7 +14,7 @@ from flowhawk.schema.tally import Tally
 from flowhawk.training.dataset import row_hashes
 
 CICIDS2017, IDS2018, IMPROVED, DDOS2019 = "cicids2017", "ids2018", "cicids2017-improved", "ddos2019"
-LAB, EVERYDAY = "lab", "everyday"
+RECORDED, EVERYDAY = "recorded", "everyday"  # Our lab's runs; one network of the flow logs is named "lab".
 CLASSES = (BENIGN, *FAMILIES[:-1])
 DIALECTS = ("cic2018", "cic2017", "improved", "cicflowmeter4", "standard")
 LAB_ROWS = Path(__file__).parent.parent / "lab" / "flows" / "rows.parquet"
@@ -42,7 +42,7 @@ TWIN_COLUMNS = ("Dst Port", "Flow Duration", "Total Fwd Packet")
 
 @dataclass(frozen=True)
 class Rows:
-    """One file's rows. `source` is a data set, LAB, EVERYDAY or a network of the flow logs."""
+    """One file's rows. `source` is a data set, RECORDED, EVERYDAY or a network of the flow logs."""
 
     source: str
     name: str
@@ -81,7 +81,7 @@ def lab_rows(split: str) -> list[Rows]:
     if not LAB_ROWS.exists():
         return []
     frame = pl.read_parquet(LAB_ROWS).filter(split=split)
-    return [Rows(LAB, split, encode(frame, INPUTS), _classes(frame[LABEL].to_numpy()))]
+    return [Rows(RECORDED, split, encode(frame, INPUTS), _classes(frame[LABEL].to_numpy()))]
 
 
 def _table(path: Path, columns: tuple[str, ...], labelled: bool = True) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ SHORT_TIME = 1e6
 PADDING = 6
 """The payload that the 2017 meter saw in a padded, empty segment."""
 SWAPPED_WINDOWS = 0.8
+NOVEL_WINDOWS = 0.5
 TIMESTAMPS = 12
 """The bytes that the timestamp option adds to each TCP header; some systems send it and some do not."""
 
@@ -45,7 +46,9 @@ def vary(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
     for name in WINDOWS:
         has_one = np.flatnonzero((column[name] > 0) & chance(SWAPPED_WINDOWS))
         swapped = random.permutation(column[name][has_one])
-        column[name][has_one] = np.round(swapped * np.where(chance(0.5), 1, factor(0.3))[has_one]).clip(1, 65535)
+        column[name][has_one] = np.round(swapped * np.where(chance(NOVEL_WINDOWS), factor(0.3), 1)[has_one]).clip(
+            1, 65535
+        )
 
     smallest, tcp = column[HEADERS[0]], column[WINDOWS[0]] > 0
     change = TIMESTAMPS * (tcp & chance(0.3)) * np.select([smallest == 20, smallest == 20 + TIMESTAMPS], [1, -1], 0)

@@ -11,7 +11,7 @@ from torch import nn
 from flowhawk.training.checkpoints import Checkpoint
 from flowhawk.training.examples import Examples
 from flowhawk.training.loop import predict, train_network
-from flowhawk.training.networks.henry import CnnGru, CnnLstm
+from flowhawk.training.networks.henry import CnnGru, CnnLstm, ExportedCnnGru
 from flowhawk.training.networks.khan import Hcrnn
 from flowhawk.training.networks.ramps import RampNetwork, fit_ramps
 from flowhawk.training.recipe import Recipe
@@ -56,7 +56,7 @@ def build_network(recipe: Recipe, training: Examples) -> nn.Module:
 
 def export_network(network: nn.Module, width: int) -> bytes:
     network = network.cpu()
-    whole = nn.Sequential(network.exported() if isinstance(network, CnnGru) else network, nn.Softmax(dim=1)).eval()
+    whole = nn.Sequential(ExportedCnnGru(network) if isinstance(network, CnnGru) else network, nn.Softmax(dim=1)).eval()
     graph = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # The tracing exporter is deprecated, and the only exact one.
         torch.onnx.export(

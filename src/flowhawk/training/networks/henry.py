@@ -1,14 +1,15 @@
 """Henry et al. 2023: size-1 convolutions, then a recurrent layer in each direction over the columns of one flow."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from flowhawk.training.networks.gru import ReluGru, plain_states
-from flowhawk.training.networks.pieces import Interpolation, anchors, kinks, locate
+from flowhawk.training.networks.compiled_gru import last_state
+from flowhawk.training.networks.gru import ReluGru
+from flowhawk.training.networks.pieces import anchors, kinks, locate
 
 EXPORTED_RANGE = 1e6
 """Scaled inputs lie far inside this; past it the outermost pieces carry on."""
@@ -34,67 +35,63 @@ class CnnGru(nn.Module):
         super().__init__()
         self.convolutions = Convolutions(convolutions)
         inputs = (convolutions[-1], *(2 * units for units in recurrent))
-        self.grus = nn.ModuleList(map(ReluGru, inputs, recurrent))
+        self.ahead, self.back = (nn.ModuleList(map(ReluGru, inputs, recurrent)) for _ in range(2))
         self.output = nn.Linear(inputs[-1], classes)
 
     def forward(self, rows: Tensor) -> Tensor:
+        return self.compiled(rows) if rows.is_cpu and len(self.ahead) == 1 else self.plain(rows)
+
+    def plain(self, rows: Tensor) -> Tensor:
+        """The network as the paper has it, on any device."""
+        encoded = self.convolutions(rows.T)
+        return self.recur(*([*map(gru.parted, gru.input(encoded))] for gru in (self.ahead[0], self.back[0])))
+
+    def recur(self, ahead_steps: Sequence[Sequence[Tensor]], back_steps: Sequence[Sequence[Tensor]]) -> Tensor:
+        """The logits, from what each step adds to the gates of the first two GRUs."""
+        ahead, back = self.ahead[0](ahead_steps), self.back[0](reversed(back_steps))
+        for pair in zip(self.ahead[1:], self.back[1:], strict=True):
+            joined = [torch.cat(states, dim=1) for states in zip(ahead, reversed(back), strict=True)]
+            ahead, back = (
+                gru(gru.parted(gru.input(step)) for step in steps)
+                for gru, steps in zip(pair, (joined, joined[::-1]), strict=True)
+            )
+        return self.output(torch.cat([ahead[-1], back[-1]], dim=1))
+
+    def compiled(self, rows: Tensor) -> Tensor:
+        """The same values and gradients for one pair of GRUs, several times faster on a CPU."""
         points = kinks(self.convolutions, rows.min() - 1, rows.max() + 1)
-        table = self.gates_at(anchors(points))
-        piece, share = locate(rows.T.contiguous(), points)
-        piece = torch.stack([piece, piece.flip(0) + table.shape[1]], dim=1)
-        share = torch.stack([share, share.flip(0)], dim=1)
-        gates = Interpolation.apply(table.flatten(0, 1), piece.flatten(), share.flatten()).view(*piece.shape, -1)
-        for gru, following in pairwise(self.grus):
-            states = gru(gates, every_step=True)
-            joined = torch.cat([states[:, 0], states[:, 1].flip(0)], dim=-1)
-            gates = following.gates(torch.stack([joined, joined.flip(0)], dim=1))
-        return self.output(self.grus[-1](gates, every_step=False).transpose(0, 1).flatten(1))
-
-    def gates_at(self, values: Tensor) -> Tensor:
-        """[direction, *values.shape, gate]: what these inputs add to the first GRUs' gates."""
-        return self.grus[0].gates(self.convolutions(values.flatten())).unflatten(1, values.shape)
-
-    def exported(self) -> nn.Module:
-        return _Unrolled(self)
+        encoded, (piece, share) = self.convolutions(anchors(points)), locate(rows.T.contiguous(), points)
+        ahead = last_state(self.ahead[0].input(encoded), piece, share, self.ahead[0].state_weight)
+        back = last_state(self.back[0].input(encoded), piece.flip(0), share.flip(0), self.back[0].state_weight)
+        return self.output(torch.cat([ahead, back], dim=1))
 
 
-class _Unrolled(nn.Module):
-    """The same function in plain operations, which onnxruntime runs faster than it runs its own GRU."""
+class ExportedCnnGru(nn.Module):
+    """The same function, with a slope and an intercept for each piece in place of the convolutions. Unrolled so,
+    onnxruntime runs it faster than it runs its own GRU."""
 
     @torch.no_grad()
     def __init__(self, network: CnnGru) -> None:
         super().__init__()
-        self.output, exact = network.output, copy.deepcopy(network).double()
+        self.network, exact = network, copy.deepcopy(network).double()
         points = kinks(exact.convolutions, *torch.tensor([-EXPORTED_RANGE, EXPORTED_RANGE], dtype=torch.float64))
-        inside = anchors(points)
-        gates = exact.gates_at(inside)
-        slopes = (gates[:, :, 1] - gates[:, :, 0]) / inside.diff()
-        self.kinks = points[1:-1].float()[:, None, None]
-        self.slopes, self.intercepts = _parts(slopes), _parts(gates[:, :, 0] - slopes * inside[:, :1])
-        self.layers = [(_parts(gru.input_weight), _parts(gru.bias), _parts(gru.state_weight)) for gru in network.grus]
+        self.kinks, inside = points[1:-1].float()[:, None, None], anchors(points)
+        self.lines = []
+        for gru in (exact.ahead[0], exact.back[0]):
+            first, second = gru.input(exact.convolutions(inside)).unbind(1)
+            slopes = (second - first) / inside.diff()
+            parts = (gru.parted(table) for table in (slopes, first - slopes * inside[:, :1]))
+            self.lines.append([(slope.float(), intercept.float()) for slope, intercept in zip(*parts, strict=True)])
 
     def forward(self, rows: Tensor) -> Tensor:
-        values, pieces = rows.T.unsqueeze(-1).unbind(), (self.kinks < rows.T).float().sum(dim=0).long().unbind()
-        joined: list[Tensor] = []
-
-        def steps(depth: int, direction: int) -> Iterator[list[Tensor]]:
-            for at in range(len(values))[:: -1 if direction else 1]:
-                if depth == 0:
-                    lines = zip(self.slopes[direction], self.intercepts[direction], strict=True)
-                    yield [slope[pieces[at]] * values[at] + intercept[pieces[at]] for slope, intercept in lines]
-                else:
-                    terms = zip(*(parts[direction] for parts in self.layers[depth][:2]), strict=True)
-                    yield [torch.addmm(bias, joined[at], weight) for weight, bias in terms]
-
-        for depth, (_, _, state_weights) in enumerate(self.layers):
-            ahead, back = (plain_states(steps(depth, way), *state_weights[way]) for way in range(2))
-            joined = [torch.cat(pair, dim=1) for pair in zip(ahead, reversed(back), strict=True)]
-        return self.output(torch.cat([ahead[-1], back[-1]], dim=1))
-
-
-def _parts(gates: Tensor) -> list[list[Tensor]]:
-    """For each direction, the reset and update gates' columns, and the candidate's."""
-    return [[part.float().clone() for part in side.split(2 * gates.shape[-1] // 3, dim=-1)] for side in gates.detach()]
+        pieces = (self.kinks < rows.T).float().sum(dim=0).long()
+        steps = list(zip(pieces.unbind(), rows.T.unsqueeze(-1).unbind(), strict=True))
+        return self.network.recur(
+            *(
+                [[slope[at] * value + intercept[at] for slope, intercept in lines] for at, value in steps]
+                for lines in self.lines
+            )
+        )
 
 
 class CnnLstm(nn.Module):

@@ -1,11 +1,8 @@
 """Size-1 convolutions with ReLU turn one number into a piecewise-linear function of it. Finding the pieces once for
 a batch, and interpolating, gives the same values and gradients for a third less arithmetic."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
 
 
 @torch.no_grad()
@@ -14,7 +11,7 @@ def kinks(layers: nn.ModuleList, low: Tensor, high: Tensor) -> Tensor:
     points = torch.stack([low, high]).double()
     for depth in range(1, len(layers) + 1):
         values = points[:, None]
-        for layer in layers[:depth]:
+        for layer in list(layers)[:depth]:
             sums = nn.functional.linear(values, layer.weight.double(), layer.bias.double())
             values = sums.relu()
         # Between two known points this layer's sums are linear, so each crosses 0 once at most.
@@ -33,23 +30,3 @@ def locate(values: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     """Each value's piece, and where it lies from the piece's first anchor (0) to its second (1)."""
     piece = torch.bucketize(values, points[1:-1])
     return piece, 2 * (values - points[piece]) / points.diff()[piece] - 0.5
-
-
-class Interpolation(torch.autograd.Function):
-    """From a function's values at the anchors, [piece, 2, output], to its values at located inputs."""
-
-    @staticmethod
-    def forward(context: Any, table: Tensor, piece: Tensor, share: Tensor) -> Tensor:
-        shares = torch.stack([1 - share, share])
-        context.kept = piece, shares, len(table)
-        rows = torch.stack([2 * piece, 2 * piece + 1], dim=1)
-        return embedding_bag(rows, table.detach().flatten(0, 1), per_sample_weights=shares.T.contiguous(), mode="sum")
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        # Summing each piece's rows as a bag is three times faster than embedding_bag's own gradient.
-        piece, shares, count = context.kept
-        ordered, order = piece.sort(stable=True)
-        starts = torch.searchsorted(ordered, torch.arange(count, device=piece.device))
-        sums = [embedding_bag(order, gradient, starts, per_sample_weights=side[order], mode="sum") for side in shares]
-        return torch.stack(sums, dim=1), None, None

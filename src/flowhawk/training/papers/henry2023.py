@@ -3,12 +3,13 @@ System": one CNN-GRU for each attack file of CICIDS2017."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from flowhawk.schema.errors import InputError
+from flowhawk.schema.families import BENIGN
 from flowhawk.schema.features import name_key
 from flowhawk.tables.table import Table
 from flowhawk.training.dataset import Dataset, distinct_rows
@@ -21,11 +22,9 @@ from flowhawk.training.watcher import Watcher
 
 TEST_SHARE = 0.33
 PRINTED_ACCURACY = 0.9873
-WORKED_OUT = {"macro_f1": 0.654, "false_alarm_rate": 0.0103}
-"""Not printed, but computed from the printed tables."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Day:
     """One file, and what the paper prints for it."""
 
@@ -104,7 +103,7 @@ def run_day(day: Day, dataset: Dataset, watcher: Watcher, **choices: Any) -> tup
     trial = run_trial(dataset, split, paper, watcher, validation=split)
     sizes = {"file_rows": len(dataset), "distinct_rows": len(distinct), "features": trial.inputs}
     watcher.stage(f"{day.name}: hybrid.")
-    default = run_trial(replace(dataset, flows=None), split, recipe_for("hybrid", **choices), watcher)
+    default = run_trial(dataset, split, recipe_for("hybrid", **choices), watcher)
     return pooled([trial], day.name, "cnn-gru", dataset) | sizes, pooled([default], day.name, "hybrid", dataset)
 
 
@@ -119,7 +118,9 @@ def result(days: Sequence[Day], pairs: Sequence[tuple[Json, Json]], watcher: Wat
         (day.name, percent(day.accuracy), percent(run["accuracy"]), percent(hybrid["accuracy"]))
         for day, run, hybrid in zip(days, ours, hybrids, strict=True)
     ]
-    printed_means = {"accuracy": PRINTED_ACCURACY} | WORKED_OUT
+    printed_means = {"accuracy": float(np.mean([day.accuracy for day in days]))} | pooled_figures(
+        [item for day in days for item in day.classes.items()]
+    )
     for name, key in (("Mean", "accuracy"), ("Benign rows flagged", "false_alarm_rate"), ("Macro-F1", "macro_f1")):
         text = decimal if key == "macro_f1" else percent
         accuracy.append((name, *(text(figures[key]) for figures in (printed_means, *means.values()))))
@@ -127,7 +128,7 @@ def result(days: Sequence[Day], pairs: Sequence[tuple[Json, Json]], watcher: Wat
         (day.name, *(f"{theirs:,} / {own:,}" for theirs, own in _sizes(day, run)))
         for day, run in zip(days, ours, strict=True)
     ]
-    note = "The last two printed figures are worked out from the paper's tables; macro-F1 is over every file's classes."
+    note = "The last two printed figures are worked out from the paper's tables, over all the files."
     tables = [
         table("Accuracy", ("File", "Printed", "cnn-gru", "hybrid"), accuracy, note),
         table("Sizes, printed / here", ("File", "Rows", "Without duplicates", "Features kept", "Epochs"), sizes),
@@ -149,13 +150,20 @@ def _sizes(day: Day, run: Json) -> list[tuple[int, int]]:
 
 
 def _means(runs: Sequence[Json]) -> Json:
-    classes = [(label, scores) for run in runs for label, scores in run["classes"].items() if scores["support"]]
-    benign = [scores for label, scores in classes if name_key(label) == "benign"]
-    return {
-        "accuracy": float(np.mean([run["accuracy"] for run in runs])),
-        "macro_f1": float(np.mean([scores["f1"] for _, scores in classes])),
-        "false_alarm_rate": sum(s["fn"] for s in benign) / sum(s["support"] for s in benign) if benign else None,
-    }
+    counts = [
+        (name_key(label), (scores["tp"], scores["fp"], scores["fn"], scores["tn"]))
+        for run in runs
+        for label, scores in run["classes"].items()
+    ]
+    return {"accuracy": float(np.mean([run["accuracy"] for run in runs]))} | pooled_figures(counts)
+
+
+def pooled_figures(counts: Sequence[tuple[str, tuple[int, ...]]]) -> Json:
+    """Macro-F1 and the share of benign rows flagged, with every file's benign rows as one class."""
+    totals = {label: np.sum([own for name, own in counts if name == label], axis=0) for label, _ in counts}
+    f1 = [2 * tp / (2 * tp + fp + fn) for tp, fp, fn, _ in totals.values() if tp + fn]
+    tp, _, fn, _ = totals.get(BENIGN, (0, 0, 0, 0))
+    return {"macro_f1": float(np.mean(f1)), "false_alarm_rate": float(fn / (tp + fn)) if tp + fn else None}
 
 
 def _classes_table(day: Day, *runs: Json) -> Json:

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+from flowhawk.model.file import load_model
+from flowhawk.schema.errors import InputError
+from flowhawk.training.examples import prepare
+from flowhawk.training.recipe import OPTIMISERS, recipe_for
+from flowhawk.training.splits import hold_out
+from flowhawk.training.train import train
+from flowhawk.training.watcher import Watcher
+from tests.training.builders import QUICK, dataset_of, labelled_frame
+
+SHORT = QUICK["hcrnn"] | {"arch": "hcrnn", "epochs": 4, "device": "cpu"}
+
+
+def killed(monkeypatch, output, **options):
+    def die(_, record):
+        if record["epoch"] == 3:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Watcher, "epoch", die)
+        train(labelled_frame(200), output, **options)
+    assert not output.exists()
+
+
+@pytest.mark.parametrize("optimiser", OPTIMISERS)
+def test_a_killed_run_resumes_to_the_same_file(optimiser, tmp_path, monkeypatch, capfd):
+    options = SHORT | {"optimiser": optimiser}
+    train(labelled_frame(200), tmp_path / "whole.fhm", **options)
+    killed(monkeypatch, tmp_path / "resumed.fhm", **options)
+    train(labelled_frame(200), tmp_path / "resumed.fhm", **options)
+    assert "Resuming after epoch 2" in capfd.readouterr().err
+    assert (tmp_path / "resumed.fhm").read_bytes() == (tmp_path / "whole.fhm").read_bytes()
+    assert {path.name for path in tmp_path.iterdir()} == {"whole.fhm", "resumed.fhm"}
+
+
+@pytest.mark.parametrize("change", ["rows", "seed", "damage"])
+def test_another_runs_checkpoint_is_not_resumed(change, tmp_path, monkeypatch, capfd):
+    killed(monkeypatch, tmp_path / "m.fhm", **SHORT)
+    if change == "damage":
+        (tmp_path / "m.fhm.checkpoint").write_bytes(b"PK\x03\x04 cut off")
+    train(labelled_frame(200, seed=change == "rows"), tmp_path / "m.fhm", seed=int(change == "seed"), **SHORT)
+    assert "Resuming" not in capfd.readouterr().err
+    assert len(load_model(tmp_path / "m.fhm").provenance["history"]) == 4
+
+
+def test_it_stops_early_and_keeps_the_best_epoch():
+    frame = labelled_frame(200)
+    noise = frame.with_columns(frame["Label"].shuffle(seed=1))
+    model = train(noise, **SHORT | {"epochs": 200, "patience": 3, "learning_rate": 0.02}, quiet=True)
+    history = model.provenance["history"]
+    best = min(history, key=lambda record: record["validation_loss"])
+    assert len(history) == best["epoch"] + 3 < 200
+    stopped = train(noise, **SHORT | {"epochs": best["epoch"], "patience": 0, "learning_rate": 0.02}, quiet=True)
+    assert stopped.rows.graph == model.rows.graph
+
+
+def test_a_missing_gpu_is_refused(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with pytest.raises(InputError, match="no GPU"):
+        train(labelled_frame(), device="cuda")
+
+
+def test_a_process_group_of_one_trains_as_a_lone_process_does(tmp_path, monkeypatch):
+    from torch import distributed
+
+    from flowhawk.training.loop import train_network
+    from flowhawk.training.neural import build_network
+
+    dataset, recipe = dataset_of(labelled_frame(200)), recipe_for("hybrid", epochs=2, device="cpu")
+    rows, held_out = hold_out(dataset, 0.2)
+    training = prepare(dataset, rows, recipe)
+
+    def losses():
+        history = train_network(
+            build_network(recipe, training), training, training.held_out(held_out), recipe, Watcher()
+        )
+        return [record["validation_loss"] for record in history]
+
+    alone = losses()
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    distributed.init_process_group("gloo", f"file://{tmp_path}/group", rank=0, world_size=1)
+    try:
+        np.testing.assert_allclose(losses(), alone, rtol=1e-5)
+    finally:
+        distributed.destroy_process_group()
