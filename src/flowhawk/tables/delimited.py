@@ -74,10 +74,13 @@ class DelimitedSource(TextSource):
             quotes[lines.ends[odd_quotes]] = True
             separators &= ~np.logical_xor.accumulate(quotes)
         header_letters = sum(character >= "A" for header in layout.headers for character in header)
-        letters, digits = lines.count(lines.bytes >= ord("A")), lines.count(lines.bytes - np.uint8(ord("0")) < 10)
+        cuts = lines.count(separators)
+        # Near enough, and one comparison each: what is from "A" on is a letter, and from "0" on a letter or a digit.
+        letters, signs = (lines.count(lines.bytes >= ord(low)) - cuts * (self._separator >= low) for low in "A0")
+        digits = signs - letters
         wordy = (2 * letters > header_letters) & (letters > 3 * digits)
         comments = lines.bytes[lines.starts] == ord("#")
-        return odd_quotes | wordy | comments | (digits == 0) | (lines.count(separators) != len(layout.names) - 1)
+        return odd_quotes | wordy | comments | (digits == 0) | (cuts != len(layout.names) - 1)
 
     def _filled(self, lines: Lines) -> np.ndarray:
         """The indices of the lines that have something in a cell, and then that of the end."""

@@ -12,7 +12,7 @@ from flowhawk.schema.errors import InputError
 from flowhawk.schema.order import start_order, tie_breaks
 
 RUN_BYTES = 64 << 20
-"""Records are sorted in memory this much at a time. The peak is about three times as much."""
+"""Records are sorted in memory this much at a time."""
 BATCH_RECORDS = 1 << 15
 
 
@@ -20,23 +20,35 @@ def sort_records(batches: Iterable[np.ndarray], run_bytes: int = RUN_BYTES) -> I
     """Records that have a "flow" field, in batches, in the order of `start_order`."""
     with ExitStack() as stack:
         runs: list[_Run] = []
-        held: list[np.ndarray] = []
-        file, size = None, 0
-        for batch in batches:
-            held.append(batch)
-            size += batch.nbytes
-            if size >= run_bytes:
+        file = None
+        for records, last in _runs(batches, run_bytes):
+            if last and not runs:
+                yield from _sorted(records)
+            elif len(records):
                 # A file without a name: no one else can open it, and it is gone however the process ends.
                 with _on_disk():
                     file = file or stack.enter_context(tempfile.TemporaryFile(prefix="flowhawk-"))
-                runs.append(_Run.write(file, _sorted(held)))
-                size = 0
-        if file is None:
-            yield from _sorted(held)
-            return
-        if size:
-            runs.append(_Run.write(file, _sorted(held)))
-        yield from _merged(runs, run_bytes // 2)
+                    runs.append(_Run.write(file, records))
+        if runs:
+            del records
+            yield from _merged(runs, run_bytes // 4)
+
+
+def _runs(batches: Iterable[np.ndarray], size: int) -> Iterator[tuple[np.ndarray, bool]]:
+    """The records in stretches of `size` bytes, and whether each is the last. All are in one buffer, used again."""
+    buffer, held = None, 0
+    for batch in batches:
+        if buffer is None:
+            buffer = np.empty(max(size // batch.itemsize, 1), batch.dtype)
+        while len(batch):
+            if held == len(buffer):
+                yield buffer, False
+                held = 0
+            part, batch = batch[: len(buffer) - held], batch[len(buffer) - held :]
+            _whole(buffer)[held : held + len(part)] = _whole(part)
+            held += len(part)
+    if buffer is not None:
+        yield buffer[:held], True
 
 
 @contextmanager
@@ -48,22 +60,19 @@ def _on_disk() -> Iterator[None]:
         raise InputError(f"{folder}: {error.strerror} while sorting flows; set TMPDIR to another folder") from error
 
 
-def _sorted(parts: list[np.ndarray]) -> Iterator[np.ndarray]:
-    """Empties `parts`, so that their memory is free while the batches are used."""
-    if not parts:
-        return
-    kind = parts[0].dtype
-    records = _joined(parts)
-    parts.clear()
+def _whole(records: np.ndarray) -> np.ndarray:
+    """As blocks of bytes, which numpy copies many times faster than fields."""
+    return records.view(f"V{records.itemsize}")
+
+
+def _sorted(records: np.ndarray) -> Iterator[np.ndarray]:
     order = start_order(records["flow"])
     for first in range(0, len(order), BATCH_RECORDS):
-        yield records.view(f"V{kind.itemsize}").take(order[first : first + BATCH_RECORDS]).view(kind)
+        yield _whole(records).take(order[first : first + BATCH_RECORDS]).view(records.dtype)
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    """As blocks of bytes, which numpy copies many times faster than fields."""
-    kind = parts[0].dtype
-    return np.concatenate([part.view(f"V{kind.itemsize}") for part in parts]).view(kind)
+    return np.concatenate([_whole(part) for part in parts]).view(parts[0].dtype)
 
 
 @dataclass
@@ -76,14 +85,11 @@ class _Run:
     front: np.ndarray
 
     @staticmethod
-    def write(file: IO[bytes], batches: Iterable[np.ndarray]) -> "_Run":
-        offset, count = file.tell(), 0
-        with _on_disk():
-            for batch in batches:
-                file.write(batch.view("u1").data)
-                count += len(batch)
-            file.flush()
-        return _Run(file, offset, count, np.empty(0, batch.dtype))
+    def write(file: IO[bytes], records: np.ndarray) -> "_Run":
+        offset = file.tell()
+        file.writelines(batch.view("u1").data for batch in _sorted(records))
+        file.flush()
+        return _Run(file, offset, len(records), np.empty(0, records.dtype))
 
     def fill(self, size: int) -> None:
         if self.left and 2 * len(self.front) < size:
@@ -99,6 +105,8 @@ class _Run:
 
     def take_until(self, start: int, tie_break: int) -> np.ndarray:
         flows = self.front["flow"]
+        if not len(flows) or flows["start"][0] > start:
+            return self.front[:0]
         starts = np.ascontiguousarray(flows["start"])
         first, end = starts.searchsorted(start), starts.searchsorted(start, "right")
         if first < end:
@@ -109,12 +117,18 @@ class _Run:
 
 def _merged(runs: list[_Run], budget: int) -> Iterator[np.ndarray]:
     size = max(budget // (len(runs) * runs[0].front.itemsize), 2)
+    ready: list[np.ndarray] = []
     while True:
         for run in runs:
             run.fill(size)
         if not any(run.left for run in runs):
-            yield from _sorted([run.front for run in runs])
+            yield from _sorted(_joined([*ready, *(run.front for run in runs)]))
             return
         # Nothing that is still on disk comes before the smallest of the last keys in memory.
         safe = min(run.last_key() for run in runs if run.left)
-        yield from _sorted([run.take_until(*safe) for run in runs])
+        ready.append(_joined([run.take_until(*safe) for run in runs]))
+        if sum(map(len, ready)) >= min(
+            BATCH_RECORDS // 2, size * len(runs)
+        ):  # Runs that do not overlap give little at a time.
+            yield from _sorted(_joined(ready))
+            ready = []

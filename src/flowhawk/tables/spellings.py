@@ -1,23 +1,32 @@
 """A column of times, taken apart without deciding what is ambiguous."""
 
+import re
+from datetime import date
+
 import polars as pl
 
 from flowhawk.schema.flow import SECOND
 from flowhawk.tables.cells import as_text
 
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
+READINGS = ("day_first", "month_first")
 
 _LAST_TIME = 7_258_118_400 * SECOND  # The year 2200. Later ones are faults, and would overflow others' calendars.
 _SPREADSHEET_EPOCH = 25569  # 1 January 1970, in a spreadsheet's count of days.
 _SPREADSHEET_DAYS = (30_000, 80_000)  # 1982 to 2119; as seconds, these would all be on the first day of 1970.
 
 _TIME = (
-    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?<b>\d{1,2}|[a-z]{3,9})[-/., ]+(?<c>\d{4}|\d{1,2})"
-    r"(?:[t ,_]+(?<hour>[01]?\d|2[0-3])[:.](?<minute>[0-5]\d)(?:[:.](?<second>[0-5]\d|60)(?:[.,](?<fraction>\d+))?)?"
-    r"\s*(?:(?<half>[ap])\.?\s?m\.?)?"
-    r"\s*(?<zone>z|utc|gmt)?(?:(?<sign>[+-])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
-)
+    (
+        r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+        r"(?<date>(?:\d{1,4}|[a-z]{3,9})[-/. ]+(?:\d{1,2}|[a-z]{3,9})[-/., ]+(?:\d{4}|\d{1,2}))"
+        r"(?:[t ,_]+(?<hour>[01]?\d|2[0-3])[:.](?<minute>[0-5]\d)"
+        r"(?:[:.](?<second>[0-5]\d|60)(?:[.,](?<fraction>\d+))?)?"
+        r"\s*(?:(?<half>[ap])\.?\s?m\.?)?"
+        r"\s*(?<zone>z|utc|gmt)?(?:(?<sign>[+-])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?$"
+    )
+    .replace(r"\d", "[0-9]")
+    .replace(r"\s", " ")
+)  # ASCII classes match several times faster.
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _ISO_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f")
 
@@ -75,40 +84,41 @@ def _of_number(numbers: pl.Series) -> pl.DataFrame:
     return _of_count(read["count"], read["utc"])
 
 
+def _readings(text: str) -> tuple[date | None, date | None]:
+    first, second, last = re.split("[-/., ]+", text)
+    if first.isdigit() and len(first) == 4:
+        return (_date(first, second, last),) * 2
+    day_first, month_first = _date(last, second, first), _date(last, first, second)
+    return (day_first, month_first) if (first + second).isdigit() else (day_first or month_first,) * 2
+
+
+def _date(year: str, month: str, day: str) -> date | None:
+    century = 0 if len(year) == 4 else 1900 if int(year) >= 70 else 2000
+    try:
+        found = date(century + int(year), int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1, int(day))
+    except ValueError:
+        return None
+    return found if 1969 <= found.year < 2200 else None
+
+
 def _of_text(text: pl.Series) -> pl.DataFrame:
     def whole(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64, strict=False)
 
-    def named_month(name: str) -> pl.Expr:
-        months = {month: number for number, month in enumerate(_MONTHS, 1)}
-        return pl.col(name).str.slice(0, 3).replace_strict(months, default=None, return_dtype=pl.Int64)
-
-    def day(year: pl.Expr, month: pl.Expr, number: pl.Expr) -> pl.Expr:
-        written = pl.concat_str(year, month, number, separator="-")
-        return pl.when(year.is_between(1969, 2199)).then(written.str.to_date("%Y-%m-%d", strict=False))
-
-    a, b, c = whole("a"), whole("b"), whole("c")
-    year = pl.when(c >= 100).then(c).when(c >= 70).then(c + 1900).otherwise(c + 2000)
-    certain = pl.coalesce(
-        day(a, pl.coalesce(b, named_month("b")), c), day(year, named_month("b"), a), day(year, named_month("a"), b)
-    )
+    parts = text.str.to_lowercase().str.extract_groups(_TIME).struct.unnest()
+    dates = parts["date"].drop_nulls().unique()
+    readings = pl.DataFrame([_readings(day) for day in dates], dict.fromkeys(READINGS, pl.Date), orient="row")
     meridiem = pl.col("half").is_not_null()
     hour = pl.when(meridiem & (whole("hour") <= 12)).then(whole("hour") % 12 + 12 * (pl.col("half") == "p"))
     seconds = hour.otherwise(whole("hour")) * 3600 + whole("minute") * 60 + whole("second").fill_null(0)
     fraction = pl.col("fraction").str.pad_end(6, "0").str.slice(0, 6).cast(pl.Int64, strict=False)
     east = whole("zone_hour") * HOUR + whole("zone_minute").fill_null(0) * MINUTE
     signed = pl.when(pl.col("sign") == "-").then(-east).otherwise(east)
-    written = (
-        text.str.to_lowercase()
-        .str.extract_groups(_TIME)
-        .struct.unnest()
-        .select(
-            day_first=pl.coalesce(certain, day(year, b, a)),
-            month_first=pl.coalesce(certain, day(year, a, b)),
-            time=pl.when(pl.col("a").is_not_null()).then(seconds.fill_null(0) * SECOND + fraction.fill_null(0)),
-            offset=pl.coalesce(signed, pl.when(pl.col("zone").is_not_null()).then(0)),
-            meridiem=meridiem,
-        )
+    written = parts.join(readings.with_columns(dates), "date", "left", maintain_order="left").select(
+        *READINGS,
+        time=pl.when(pl.col("date").is_not_null()).then(seconds.fill_null(0) * SECOND + fraction.fill_null(0)),
+        offset=pl.coalesce(signed, pl.when(pl.col("zone").is_not_null()).then(0)),
+        meridiem=meridiem,
     )
     numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if numbers.null_count() == len(numbers):

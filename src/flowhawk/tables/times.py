@@ -14,7 +14,7 @@ from flowhawk.schema.columns import TIME
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.flow import SECOND
 from flowhawk.schema.tally import Tally
-from flowhawk.tables.spellings import DAY, HOUR, MINUTE, time_parts
+from flowhawk.tables.spellings import DAY, HOUR, MINUTE, READINGS, time_parts
 
 DATE_ORDERS = {"dmy": "day_first", "day-first": "day_first", "mdy": "month_first", "month-first": "month_first"}
 AFTERNOON_UNTIL = 7
@@ -85,11 +85,17 @@ class Clock:
 
     @cached_property
     def _survey(self) -> pl.DataFrame:
-        """Each date in the file, in both readings, and whether its times fit a 12-hour clock."""
-        days = ("day_first", "month_first")
-        found = [time_parts(cells.unique()).group_by(days).agg(twelve=_TWELVE_HOURS.all()) for cells in self.column()]
-        dated = pl.concat(found).filter(pl.coalesce(days) >= date(1971, 1, 1))  # The 2018 set has faulty rows of 1970.
-        return dated.group_by(days).agg(pl.col("twelve").all())
+        """The dates in the file, in both readings, and whether its times fit a 12-hour clock."""
+        found = []
+        for cells in self.column():
+            parts = time_parts(cells.unique())
+            dated = parts.filter(pl.coalesce(READINGS) >= date(1971, 1, 1))  # The 2018 set has faulty rows of 1970.
+            found.append(days := dated.group_by(READINGS).agg(twelve=_TWELVE_HOURS.all()))
+            if any(days[order].null_count() for order in READINGS) and not (
+                self.may_lack_meridiem and days["twelve"].all()
+            ):
+                break  # Both questions are answered.
+        return pl.concat(found).group_by(READINGS).agg(pl.col("twelve").all())
 
     @cached_property
     def _twelve_hours(self) -> bool:
@@ -99,7 +105,7 @@ class Clock:
 
     @cached_property
     def _order(self) -> str:
-        readings = {order: self._survey[order] for order in ("day_first", "month_first")}
+        readings = {order: self._survey[order] for order in READINGS}
         possible = [order for order, days in readings.items() if not days.null_count()]
         if len(possible) == 1:
             return possible[0]
