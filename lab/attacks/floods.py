@@ -124,8 +124,10 @@ def fixed_port_flood(stage: Stage) -> Plan:
 def _http_flood(stage: Stage, many: bool) -> Plan:
     choose = stage.choose
     site = serve_site(stage, tls_share=0 if stage.tool in ("httperf", "siege") else 0.2)
-    workers = choose.one("workers", (16, 32, 64) if many or stage.round_trip > 0.05 else (1, 4, 10, 10, 20, 32, 50, 64))
-    keep_alive = choose.option("keep_alive", (stage.tool in ("wrk", "hey", "h2load"), True, False, False))
+    # Against a far or slow server, a few workers make too few requests to be called a flood.
+    sluggish = stage.round_trip > 0.02 or choose.settings.get("think_time") or choose.settings["server"] == "python-1.1"
+    workers = choose.one("workers", (16, 32, 64) if many or sluggish else (1, 4, 10, 10, 20, 32, 50, 64))
+    keep_alive = choose.option("keep_alive", (stage.tool in ("wrk", "hey", "h2load"), True, True, False))
     if many:
         stage.distribute(choose.count("sources", 12, 400))
     count = choose.count("requests", 500, 800 if site.tls and not keep_alive else 2_500)
@@ -156,7 +158,7 @@ def _request_flood(stage: Stage, site: Site, path: str, count: int, workers: int
     each = 40 if keep_alive else 1
     body = bytes(stage.choose.count("body", 20, 3_000)) if stage.choose.chance("post", 0.25) else None
     # Random queries and headers, as flood scripts add to get past caches.
-    padding = stage.choose.option("padding", (0, 100, 500))
+    padding = stage.choose.option("padding", (0, 100, 500, 1_000))
     stage.in_parallel(
         lambda n: fetch(site, *[f"{path}?{n**3}"] * each, body=body, padding=stage.rng.randint(padding // 2, padding)),
         range(count // each),

@@ -6,16 +6,16 @@ from contextlib import closing, suppress
 from functools import partial
 
 from lab.addresses import endpoint
-from lab.clients import TIMEOUT, fetch
+from lab.clients import TIMEOUT, http_connection, request
 from lab.recipes import Plan, recipe
 from lab.sandbox import USER, scratch_file
 from lab.servers.logins import SSH_OPTIONS, serve_ftp, serve_ssh
 from lab.servers.site import REFUSAL
-from lab.servers.web import serve_site
+from lab.servers.web import Site, serve_site
 from lab.stage import Stage
 
 #: Fewer failed logins than this could be a person's mistakes.
-MIN_FAILURES = 15
+MIN_FAILURES = 30
 #: Tools that are started afresh for each guess, up to the option that takes the form.
 ONE_REQUEST = {"curl": "curl -gsk -o /dev/null -d", "wget": "wget -q --no-check-certificate -O /dev/null --post-data"}
 
@@ -26,7 +26,7 @@ class Guesser:
     def __init__(self, stage: Stage, port: int, most: int, workers: tuple[int, ...]) -> None:
         self.stage, self.port = stage, port
         choose = stage.choose
-        self.words = choose.words(choose.count("passwords", 30, most))
+        self.words = choose.words(choose.count("passwords", 36, most))
         self.file = scratch_file("words", *self.words)
         self.workers = choose.option("workers", workers)
         self.user = choose.option("user", (USER, USER, "root", "admin"))
@@ -58,7 +58,7 @@ class Guesser:
             stage.attack("brute-force", self.port),
             proof=proof,
             min_proof=MIN_FAILURES,
-            seconds=70,
+            seconds=100,
             flow_gap=gap,
         )
 
@@ -73,7 +73,7 @@ class Guesser:
 def ssh_guessing(stage: Stage) -> Plan:
     service = serve_ssh(stage)
     one_each = stage.tool in ("sshpass", "dbclient")
-    guesser = Guesser(stage, service.port, 40 if one_each else 200, (1, 1, 2, 4) if one_each else (4, 1, 2, 4, 8, 16))
+    guesser = Guesser(stage, service.port, 45 if one_each else 200, (1, 1, 2, 4) if one_each else (4, 1, 2, 4, 8, 16))
     login = f"-p {service.port} {guesser.user}@{stage.server} true"
     if one_each:
         client = f"ssh {SSH_OPTIONS} -o NumberOfPasswordPrompts=1" if stage.tool == "sshpass" else "dbclient -y -y"
@@ -125,17 +125,18 @@ def web_login_guessing(stage: Stage) -> Plan:
         work = (
             guesser.command(f"{scheme}-get", "/private")
             if basic
-            else guesser.command(f"{scheme}-post-form", f"'/login:user=^USER^&password=^PASS^:{REFUSAL}'")
+            else guesser.command(f"{scheme}-post-form", f"'{site.prefix}/login:user=^USER^&password=^PASS^:{REFUSAL}'")
         )
     elif stage.tool == "medusa":
         work = guesser.command("http", "-m DIR:private")
     elif stage.tool in ONE_REQUEST:
         work = partial(_post_once, stage, url, form)
     elif stage.tool == "python":
-        each = stage.choose.option("tries_a_connection", (1, 1, 5, 50))
-        padding = stage.choose.one("padding", (0, 120, 450))
-        guesser.words = guesser.words[: max(6, len(guesser.words) // each)]
-        work = lambda word: fetch(site, *["/login"] * each, body=(form + word).encode(), padding=padding)  # noqa: E731
+        each = stage.choose.option("tries_a_connection", (1, 1, 5, 50, 500))
+        padding = stage.choose.one("padding", (0, 120, 450, 900))
+        batches = {guesser.words[n]: guesser.words[n : n + each] for n in range(0, len(guesser.words), each)}
+        guesser.words = list(batches)
+        work = partial(_post_many, site, form, batches, padding)
     else:
         work = {
             "ffuf": f"ffuf -s -w {file} -t {workers} -X POST -d {form}FUZZ -fr '{REFUSAL}' -u {url}",
@@ -146,3 +147,9 @@ def web_login_guessing(stage: Stage) -> Plan:
 
 def _post_once(stage: Stage, url: str, form: str, word: str) -> None:
     stage.launch(f"{ONE_REQUEST[stage.tool]} {form}{word} {url}", check=False)
+
+
+def _post_many(site: Site, form: str, batches: dict[str, list[str]], padding: int, first: str) -> None:
+    with closing(http_connection(site)) as connection:
+        for word in batches[first]:
+            request(connection, "/login", (form + word).encode(), padding)

@@ -6,6 +6,7 @@ from functools import partial
 from lab.clients import fetch
 from lab.recipes import Plan, recipe
 from lab.sandbox import scratch_file
+from lab.servers.site import PAGES
 from lab.servers.web import serve_site
 from lab.stage import Stage
 
@@ -24,6 +25,8 @@ def path_probing(stage: Stage) -> Plan:
     site = serve_site(stage)
     most = 150 if stage.tool == "curl" else 700 if site.tls or stage.tool == "wfuzz" else 3_000
     words = [*choose.words(choose.count("paths", 100, most)), *PRESENT]
+    hits = min(PAGES, int(len(words) * choose.one("hit_share", (0, 0.01, 0.04))))
+    words += [f"page{n}.html" for n in range(hits)]
     stage.rng.shuffle(words)
     file = scratch_file("words", *words)
     workers = choose.option("workers", (40 if stage.tool == "ffuf" else 10, 1, 2, 5, 20, 50))
@@ -42,7 +45,7 @@ def path_probing(stage: Stage) -> Plan:
     else:
         gap = choose.span("flow_gap", 0.2, 5) if choose.chance("slow", 0.3) else 0
         each = 1 if stage.tool == "curl" else choose.option("paths_a_connection", (1, 1, 20, 100))
-        padding = choose.one("padding", (0, 100, 300))
+        padding = choose.one("padding", (0, 100, 300, 800))
 
         def probe(first: int) -> None:
             if stage.tool == "curl":

@@ -4,6 +4,7 @@ import random
 import time
 from contextlib import suppress
 
+from lab.addresses import endpoint
 from lab.choices import log_uniform
 from lab.clients import close_all, fetch, load_page, look_up
 from lab.recipes import Plan, recipe
@@ -95,7 +96,7 @@ def proxy(stage: Stage) -> Plan:
     """Many people use a proxy, and the backend sees them all as one address."""
     backend = serve_site(stage, tls_share=0)
     pooled = stage.choose.one("pooled", (False, False, True))
-    upstream = f"upstream backend {{ server {backend.url.removeprefix('http://')}; {'keepalive 16;' * pooled} }}"
+    upstream = f"upstream backend {{ server {endpoint(backend.address, backend.port)}; {'keepalive 16;' * pooled} }}"
     reuse = 'proxy_http_version 1.1; proxy_set_header Connection "";' * pooled
     start_nginx(stage.client, {80: False}, f"location / {{ proxy_pass http://backend; {reuse} }}", upstream)
     # The people are on the proxy's own host, so the capture sees only the backend's side.

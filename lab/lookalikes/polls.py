@@ -93,6 +93,7 @@ def api_client(stage: Stage) -> Plan:
     site = serve_site(stage, tls_share=0.6)
     keep_alive = choose.one("keep_alive", (True, False, False))
     post_share = choose.one("post_share", (0, 0.3, 1))
+    padding = choose.count("padding", 40, 1_200)
     calls = choose.count("calls", 30, 250 if stage.tool == "python" else 80)
 
     def act() -> None:
@@ -108,7 +109,7 @@ def api_client(stage: Stage) -> Plan:
                         f"{f'--post-data {body}' * bool(body)} {site.url}{path}"
                     )
                 else:
-                    request(connection, path, body.encode() or None, padding=200)
+                    request(connection, path, body.encode() or None, padding=padding)
                     if not keep_alive:
                         connection.close()
 

@@ -40,6 +40,21 @@ def build_site(choose: Choices) -> None:
     CERTIFICATE.write_bytes(pem.stdout)
 
 
+def add_files(folder: str, sizes: list[float]) -> list[str]:
+    """Add a file of each size to the site, and return their paths."""
+    (ROOT / folder).mkdir()
+    for n, size in enumerate(sizes):
+        _blank(ROOT / folder / str(n), size)
+    return [f"/{folder}/{n}" for n in range(len(sizes))]
+
+
+def add_prefix(length: int) -> str:
+    """Serve the whole site under a long prefix too: any tool's requests grow, as cookies would make them."""
+    name = "p" * (length // 3)
+    (ROOT / name).symlink_to(ROOT)
+    return f"/{name}" * 3
+
+
 def _blank(path: Path, size: float) -> None:
     path.touch()
     os.truncate(path, int(size))

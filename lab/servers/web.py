@@ -12,7 +12,7 @@ from lab.addresses import endpoint
 from lab.namespaces import Host
 from lab.sandbox import PASSWORD, SCRATCH, USER, scratch_file
 from lab.servers.daemons import counter, log_path, start_daemon
-from lab.servers.site import CERTIFICATE, ROOT
+from lab.servers.site import CERTIFICATE, ROOT, add_prefix
 from lab.servers.sockets import serve_tcp
 from lab.stage import Stage
 
@@ -26,10 +26,11 @@ class Site:
     tls: bool
     #: How many requests the server has logged.
     requests: Callable[[], int] = lambda: 0
+    prefix: str = ""
 
     @property
     def url(self) -> str:
-        return f"{'https' if self.tls else 'http'}://{endpoint(self.address, self.port)}"
+        return f"{'https' if self.tls else 'http'}://{endpoint(self.address, self.port)}{self.prefix}"
 
 
 def serve_site(stage: Stage, *, tls_share: float = 0.3, software: tuple[str, ...] = SOFTWARE, port: int = 0) -> Site:
@@ -40,8 +41,9 @@ def serve_site(stage: Stage, *, tls_share: float = 0.3, software: tuple[str, ...
     port = port or choose.one("port", (443, 443, 443, 8443, unusual) if tls else (80, 80, 80, 8080, 8000, unusual))
     name = choose.one("server", software)
     stage.public_site = port, tls
+    prefix = add_prefix(choose.count("prefix", 30, 420)) if choose.chance("long_requests", 0.55) else ""
     if name != "nginx":
-        return Site(stage.server, port, tls, _start_python(stage, port, tls, name.removeprefix("python-")))
+        return Site(stage.server, port, tls, _start_python(stage, port, tls, name.removeprefix("python-")), prefix)
     tuning = (
         f"keepalive_timeout {choose.option('keepalive_timeout', (75, 75, 15, 5))};"
         f"keepalive_requests {choose.option('keepalive_requests', (1000, 1000, 100))};"
@@ -49,8 +51,8 @@ def serve_site(stage: Stage, *, tls_share: float = 0.3, software: tuple[str, ...
     )
     # nginx answers for a file without waiting for the body. A mirror makes it wait, as for an application.
     if choose.one("reads_body", (True, True, True, False)):
-        tuning += "location = /login { mirror /sink; } location = /sink { internal; return 204; }"
-    return Site(stage.server, port, tls, start_nginx(stage.target, {port: tls}, tuning))
+        tuning += "location ~ /login$ { mirror /sink; } location = /sink { internal; return 204; }"
+    return Site(stage.server, port, tls, start_nginx(stage.target, {port: tls}, tuning), prefix)
 
 
 def start_nginx(host: Host, ports: dict[int, bool], tuning: str = "", upstreams: str = "") -> Callable[[], int]:
