@@ -13,6 +13,12 @@ def test_a_live_stream_ages_with_our_clock_by_its_promptest_arrival():
     assert clock.complete_until(NOW + 3 * SECOND) == NOW - 2 * SECOND - PIPE_DELAY
 
 
+def test_a_first_burst_that_tcpdump_held_back_is_not_waited_for_twice():
+    clock = StreamClock()
+    clock.heard(NOW, NOW + SECOND)
+    assert clock.complete_until(NOW + 5 * SECOND) == NOW + 5 * SECOND - PIPE_DELAY
+
+
 def test_a_pause_in_an_old_recording_does_not_age_its_flows():
     clock = StreamClock()
     clock.heard(1000 * SECOND, NOW)

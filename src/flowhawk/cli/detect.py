@@ -148,13 +148,14 @@ def register(app: typer.Typer) -> None:
 
 def _run(sources: list[str], follow: bool = False, **options: Any) -> Findings:
     """Signals are caught before the slow imports, so that an early SIGHUP does not kill a sensor."""
-    with catch_signals(reloads=follow or not sources or sources == ["-"]) as requests:
-        from flowhawk.capture.streams import is_pipe
+    piped = len(sources) == 1 and (sources == ["-"] or Path(sources[0]).is_fifo())
+    endless = follow or piped or not sources
+    with catch_signals(reloads=endless) as requests:
         from flowhawk.sensor.config import settings
 
-        if follow and (len(sources) != 1 or is_pipe(sources[0])):
+        if follow and (len(sources) != 1 or piped):
             raise InputError("--follow takes one growing file: a Zeek conn.log or a Suricata eve.json")
-        if follow or not sources or (len(sources) == 1 and is_pipe(sources[0])):
+        if endless:
             return _watch(sources, follow, partial(settings, **options), requests)
         if options.get("metrics"):
             raise InputError("--metrics is for a run without an end: --interface, --follow or a piped capture")

@@ -44,6 +44,11 @@ class PacketScreen:
         self._gathered_count = self._rows = 0
         self._held: list[np.ndarray] = []
 
+    @property
+    def now(self) -> int:
+        """The stream's time, which a lone wrong timestamp does not move."""
+        return self._meter.now
+
     def feed(self, packets: Packets) -> Screened:
         return self._screen(self._meter.stream(packets))
 
@@ -114,6 +119,10 @@ class PacketRun:
         self._stage, self._tap = stage, tap
         self._listeners = [sink for sink in stage.sinks if sink.wants_ended]
         self._screen = PacketScreen(stage.judge, stage.tally, self._ended if self._listeners else None, gather)
+
+    @property
+    def now(self) -> int:
+        return self._screen.now
 
     def feed(self, packets: Packets) -> None:
         if self._tap:

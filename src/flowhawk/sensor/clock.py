@@ -39,6 +39,8 @@ class StreamClock:
         if not self._lags:
             return None
         lag = min(self._lags)
+        if len(self._lags) < _ARRIVALS_KEPT and 0 < lag < PIPE_DELAY:
+            lag = 0  # A few late arrivals are likelier to have been held back than to come from a slow clock.
         if abs(lag) > LIVE_WITHIN and now - self._last_arrival < STALL:
             return None
         return now - lag - PIPE_DELAY

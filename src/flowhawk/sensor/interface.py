@@ -30,15 +30,18 @@ def watch_interface(sensor: Sensor, name: str) -> None:
         snap_length = WHOLE_FRAME if config.evidence else HEADER_BYTES
         ring = Ring(name, sensor.tally, config.ring_megabytes, snap_length, config.promiscuous)
         cleanup.enter_context(closing(ring))
+        if not account or not account.uid:
+            # Without a change of user, each thread keeps its own capabilities, and some outputs start threads.
+            privileges.give_up(None)
         cleanup.enter_context(sensor.running(name))
         run = PacketRun(sensor.detector, sensor.outputs.tap)
         rehearse(sensor, ring.nothing())
-        if account:
+        if account and account.uid:
             privileges.keep_imports_reachable()
             for folder in (sensor.outputs.staging, new_folder if account.owns_files else None):
                 if folder:
                     privileges.hand_over(folder, account)
-        privileges.give_up(account)
+            privileges.give_up(account)
         log.warning("Listening on %s%s.", name, f", as the user {account.name}" if account and os.getuid() else "")
         _capture(sensor, ring, run)
 

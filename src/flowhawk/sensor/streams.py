@@ -24,7 +24,7 @@ def watch_pipe(sensor: Sensor, source: str) -> None:
             now = wall_clock()
             run.feed(packets)
             if len(packets):
-                clock.heard(int(packets.frames["time"][-1]), now)
+                clock.heard(run.now, now)
             elif (until := clock.complete_until(now)) is not None:
                 run.advance(until)
             link.update(now, heard=bool(len(packets)))
