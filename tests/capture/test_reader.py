@@ -136,6 +136,18 @@ def test_overlapping_captures_are_interleaved(tmp_path, monkeypatch, chunk):
     assert read(*paths, saved(tmp_path, pcapng_bytes(packets(SENT[2::3])))) == EXPECTED
 
 
+def test_many_small_overlapping_captures_need_few_open_files(tmp_path):
+    resource = pytest.importorskip("resource")
+    for number in range(len(SENT) // 2):
+        write_pcap(tmp_path / str(number), SENT[number :: len(SENT) // 2])
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (128, limits[1]))
+    try:
+        assert read(tmp_path) == EXPECTED
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe_gives_packets_as_they_come_and_empty_batches_while_silent(tmp_path):
     os.mkfifo(tmp_path / "pipe")

@@ -35,6 +35,9 @@ def test_a_kernel_is_compiled_again_only_when_something_that_it_uses_changes(tmp
         (tmp_path / "callee.py").write_text(callee)
         results.append(run(tmp_path))
     assert results == [(12, 1), (12, 0), (14, 1), (6, 1)]
+    for entry in (tmp_path / "__pycache__").iterdir():
+        entry.write_bytes(b"")
+    assert [run(tmp_path) for _ in range(2)] == [(6, 1), (6, 0)]
 
 
 def test_the_cache_goes_to_the_user_when_the_install_folder_cannot_take_it(tmp_path):

@@ -21,6 +21,7 @@ class Chunk:
     buffer: np.ndarray
     frames: np.ndarray
     name: str
+    is_last: bool = False
 
 
 def read_chunks(
@@ -56,7 +57,9 @@ def read_chunks(
                 except DamagedError as error:
                     damage = str(error)
             packets += len(frames)
-            yield Chunk(buffer, frames, name)
+            if stream.ended:
+                stream.close()  # Thousands of small captures may be waiting in a merge.
+            yield Chunk(buffer, frames, name, stream.ended)
     if damage and not packets:
         raise InputError(f"{name}: is damaged: {damage}")
     if not indexed:

@@ -69,4 +69,4 @@ class Packets:
 
 def joined(arrays: list[np.ndarray]) -> np.ndarray:
     """Contiguous arrays of one kind of record, end to end. As bytes, since numpy copies records field by field."""
-    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)
+    return np.frombuffer(np.concatenate([array.view(np.uint8) for array in arrays]), arrays[0].dtype)

@@ -104,14 +104,20 @@ def _merge(files: list[str | Path], tally: Tally, consumed: Callable[[int], None
     try:
         while waiting or cursors:
             cursors = [cursor for cursor in cursors if cursor.refill()]
+            earliest = min((cursor.times[0] for cursor in cursors if len(cursor.times)), default=_NEVER)
+            latest, room = max((cursor.times[-1] for cursor in cursors if len(cursor.times)), default=0), CHUNK
+            # Small captures that overlap are opened many at a time, or each would cost a round of its own.
+            while waiting and (waiting[0][0] <= earliest or (waiting[0][0] <= latest and room > 0)):
+                cursor = _Cursor(read_chunks(waiting.popleft()[1], tally, chunk_size, consumed))
+                cursors.append(cursor)
+                if cursor.refill() and len(cursor.times):
+                    earliest, latest = min(earliest, cursor.times[0]), max(latest, cursor.times[-1])
+                    room -= len(cursor.chunk.buffer)
             if silent := [cursor.chunk for cursor in cursors if not len(cursor.times)]:
-                yield silent[0]
-                continue
-            earliest = min((cursor.times[0] for cursor in cursors), default=_NEVER)
-            if waiting and waiting[0][0] <= earliest:
-                cursors.append(_Cursor(read_chunks(waiting.popleft()[1], tally, chunk_size, consumed)))
+                yield Chunk(silent[0].buffer, silent[0].frames[:0], silent[0].name)
             elif cursors:
-                horizon = min(waiting[0][0] - 1 if waiting else _NEVER, *(cursor.times[-1] for cursor in cursors))
+                unfinished = [cursor.times[-1] for cursor in cursors if not cursor.chunk.is_last]
+                horizon = min([waiting[0][0] - 1 if waiting else _NEVER, *unfinished])
                 yield _interleave([cursor.take(horizon) for cursor in cursors if cursor.times[0] <= horizon])
     finally:
         for cursor in cursors:

@@ -86,7 +86,7 @@ def run(
                 break
             forced = due > stamp.now
             queue = _next_queue(control, due, forced, most_young)
-            fetch_for_timers(control, entries, buckets, timers, queue)
+            fetch_for_timers(control, entries, buckets, timers, queue, forced)
             slot = pop(control, timers, queue)
             now = min(due, stamp.now)
             queue = _visit(control, entries[slot], sums, slot, queue, now, forced, looks, ended)
@@ -96,7 +96,7 @@ def run(
                 rest = now + MEMORY if dialect == STANDARD else NEVER
                 push(control, timers, queue, slot, now + PATROL if queue == OPEN else rest)
             continue
-        fetch_for_packets(entries, buckets, homes, row)
+        fetch_for_packets(entries, buckets, sums, homes, row)
         bucket = np.int64(homes[row])
         row += 1
         if packet.skip != USABLE:

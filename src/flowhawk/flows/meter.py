@@ -16,8 +16,10 @@ from flowhawk.schema.flow import FLOW
 from flowhawk.schema.tally import Tally
 
 CAPACITY = 360_000
-"""Flows in the table: 70 MB when full, and 190 MB with the sums of `ended`."""
-PIECE = 16384
+"""Flows in the table: 70 MB when full."""
+CAPACITY_WITH_SUMS = 260_000
+"""When ended flows are wanted, each takes nearly three times the room: 140 MB when full."""
+PIECE = 8192
 """The most looks, and ended flows, in a piece from `stream` or `drain`."""
 LONGEST_STAY = FLOW_LIMIT + engine.PATROL + DISORDER
 """A flow has left the meter this long after its start."""
@@ -48,9 +50,11 @@ class Meter:
         *,
         looks: bool,
         ended: bool,
-        capacity: int = CAPACITY,
+        capacity: int | None = None,
         tally: Tally | None = None,
     ) -> None:
+        if capacity is None:
+            capacity = CAPACITY_WITH_SUMS if ended else CAPACITY
         if capacity < 1:
             raise ValueError(f"the capacity must be 1 or more, not {capacity}")
         self.dialect = dialect

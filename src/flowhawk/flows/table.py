@@ -83,20 +83,31 @@ def bucket_of(control: Record, buckets: np.ndarray, packet: Record, sport: int, 
 
 
 @inlined
-def fetch_for_packets(entries: np.ndarray, buckets: np.ndarray, homes: np.ndarray, row: int) -> None:
+def fetch_for_packets(entries: np.ndarray, buckets: np.ndarray, sums: np.ndarray, homes: np.ndarray, row: int) -> None:
     """Start to fetch what coming packets will touch: first the bucket, and some packets later its first entry."""
-    last = len(homes) - 1
-    prefetch(buckets, homes[min(row + 2 * _AHEAD, last)], 0)
-    _fetch_entry(entries, buckets[homes[min(row + _AHEAD, last)]])
+    if row + 3 * _AHEAD < len(homes):
+        prefetch(buckets, homes[np.uint64(row + 3 * _AHEAD)], 0)
+        slot = buckets[homes[np.uint64(row + _AHEAD)]]
+        _fetch_entry(entries, slot)
+        if len(sums) > 1:
+            for line in range(6):
+                prefetch(sums, slot, line * _CACHE_LINE)
 
 
 @inlined
-def fetch_for_timers(control: Record, entries: np.ndarray, buckets: np.ndarray, timers: np.ndarray, queue: int) -> None:
+def fetch_for_timers(
+    control: Record, entries: np.ndarray, buckets: np.ndarray, timers: np.ndarray, queue: int, forced: bool
+) -> None:
     """Likewise for the next timers of a queue. Past its tail lie old slots, which do no harm."""
     head, mask = control.heads[queue], timers.shape[1] - 1
-    _fetch_entry(entries, timers[queue, head + 2 * _AHEAD & mask].slot)
-    prefetch(buckets, entries[timers[queue, head + _AHEAD & mask].slot].bucket, 0)
-    _fetch_entry(entries, buckets[entries[timers[queue, head + _AHEAD // 2 & mask].slot].bucket])
+    slot = timers[queue, head + 2 * _AHEAD & mask].slot
+    if queue == OPEN and not forced:  # Most such visits only read the times.
+        prefetch(entries, slot, 0)
+        return
+    _fetch_entry(entries, slot)
+    if forced or queue == RESTING:  # These may take the entry out of its bucket.
+        prefetch(buckets, entries[timers[queue, head + _AHEAD & mask].slot].bucket, 0)
+        prefetch(entries, buckets[entries[timers[queue, head + _AHEAD // 2 & mask].slot].bucket], 0)
 
 
 @inlined

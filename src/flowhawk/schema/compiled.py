@@ -9,6 +9,7 @@ import hashlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pickle import UnpicklingError
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -75,9 +76,10 @@ class _Cache(caching.FunctionCache):
         self._dispatcher = dispatcher
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
+        if self._dispatcher.targetoptions.get("_nrt", True):
+            rtsys.initialize(target_context)
         self._select(sig)
-        with suppress(OSError):
+        with suppress(OSError, EOFError, UnpicklingError):  # A power cut can leave an entry half written.
             if (compiled := self._load_overload(sig, target_context)) is not None:
                 return compiled
         _announce("this happens once, and takes up to half a minute")
@@ -86,6 +88,7 @@ class _Cache(caching.FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         self._select(sig)
         with suppress(OSError):  # A full disk costs the next run its head start, and this one nothing.
+            self._cache_file.flush()
             self._save_overload(sig, data)
 
     def _select(self, sig: Any) -> None:
