@@ -4,16 +4,15 @@ import math
 
 import numpy as np
 
-from flowhawk.model.judge import BENIGN_CODE, SENSITIVITIES, Judge
-from flowhawk.schema.flow import SECOND
+from flowhawk.alerts.totals import held_open
+from flowhawk.model.judge import SENSITIVITIES, Judge
+from flowhawk.schema.flow import HAS_SHAPE, SECOND
 
 WINDOW = 1800 * SECOND
 """Evidence counts towards an incident for this long."""
-NEEDED = {"scan": 12.0, "dos": 16.0, "brute-force": 6.0, "web": 8.0, "bot": 24.0, "anomaly": 40.0}
-NEEDED_OTHERWISE = 5.0
-"""The weight of flagged flows that opens an incident. A flow that the model is sure of weighs 1..."""
-TURNS_A_FLOW = 16
-"""...and one with many requests weighs 1 for each this many turns, since a tool may use a single connection."""
+NEEDED = {"scan": 12, "dos": 80, "brute-force": 25, "web": 40, "bot": 24, "anomaly": 60}
+NEEDED_OTHERWISE = 5
+"""The effort that opens an incident, if the model is sure of it: see `effort`."""
 SURE = 4.0
 """Log-odds at which a flow has its full weight."""
 SUSPECT_SCORE = 0.005
@@ -26,12 +25,25 @@ def log_odds(scores: np.ndarray, judge: Judge) -> np.ndarray:
     return np.log(scores / (1 - scores)) - SENSITIVITIES[judge.sensitivity]
 
 
+def effort(flows: np.ndarray, family: str) -> np.ndarray:
+    """How much of an attack each flow is. A tool may put many requests in one connection, so those count; in a flood
+    so do packets, and connections that tie up the server."""
+    if family not in ("dos", "brute-force", "web"):
+        return np.ones(len(flows))
+    logged = np.clip(np.minimum(flows["fwd_packets"], flows["bwd_packets"]) / 2 - 2, 1, 10)
+    requests = np.where(flows["facts"] & HAS_SHAPE, np.maximum(flows["turns"] / 2, 1), logged)
+    return requests + (flows["fwd_packets"] / 100 + 2 * held_open(flows) if family == "dos" else 0)
+
+
 def weights(records: np.ndarray, judge: Judge) -> np.ndarray:
     """Each flow's share of the evidence that its family needs."""
-    needed = np.array([NEEDED.get(name, NEEDED_OTHERWISE) for name in judge.names])[records["suspect"]]
+    shares = np.zeros(len(records))
+    for code in np.flatnonzero(np.bincount(records["verdict"])[1:]) + 1:
+        family = judge.names[code]
+        size = effort(records["flow"], family) / NEEDED.get(family, NEEDED_OTHERWISE)
+        np.copyto(shares, np.minimum(size, 2), where=records["verdict"] == code)
     sureness = np.clip((log_odds(records["score"], judge) + SENSITIVITIES[judge.sensitivity]) / SURE, 0, 1)
-    size = np.clip(records["flow"]["turns"] / TURNS_A_FLOW, 1, 2 * needed)
-    return sureness * size / needed * (records["verdict"] != BENIGN_CODE)
+    return shares * sureness * records["certainty"] ** 2
 
 
 def opening(starts: np.ndarray, shares: np.ndarray) -> tuple[int, int] | None:

@@ -72,7 +72,7 @@ class Incident:
             like = signature_of(nearest_family(judge.hosts, self._sample), totals)
             signature = replace(signature, technique=like.technique, technique_name=like.technique_name)
         inside = policy.is_home(self._shown)
-        strength = float(log_odds(self._sample.records["score"], judge).mean())
+        strength = float(log_odds(self._sample.records["score"] * self._sample.records["certainty"], judge).mean())
         return Alert(
             incident=self.id,
             update=self._alerts - 1,

@@ -8,11 +8,16 @@ from flowhawk.alerts.incident import Incident
 from flowhawk.alerts.policy import Policy
 from flowhawk.alerts.totals import scramble
 from flowhawk.model.judge import BENIGN_CODE, SKIPPED_CODE, Judge, Judged
+from flowhawk.schema.flow import SECOND
 
 MAX_OPEN = 2048
 """Past this many open incidents, the one that has been quiet longest is closed."""
 MAX_WAITING = 16_384
 """Flows kept while they are too few for an incident. Past this, those of the weakest cases go."""
+PAUSE = 20
+"""A gap this many times the attack's usual long one parts it from stray flows before it."""
+DISORDER = 300 * SECOND
+"""Flows may come this far out of order. A longer step back is a clock that was reset, which ends every incident."""
 
 
 def suspects(records: np.ndarray) -> np.ndarray:
@@ -27,6 +32,19 @@ def incident_keys(records: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
     return scramble(records["suspect"], *host)
 
 
+def _belonging(lead_up: np.ndarray) -> np.ndarray:
+    """Which of the flows before an opening are part of the attack: the flagged ones, and others from their sources to
+    their host in a port scan, or else to their port; but none from before a long pause."""
+    flows, flagged = lead_up["flow"], lead_up["verdict"] != BENIGN_CODE
+    many_ports = len(set(flows["dport"][flagged].tolist())) > max(flagged.sum() // 2, 1)
+    place = scramble(flows["dst_hi"], flows["dst_lo"]) if many_ports else flows["dport"]
+    source = scramble(flows["src_hi"], flows["src_lo"])
+    numbers = np.flatnonzero(flagged | (np.isin(place, place[flagged]) & np.isin(source, source[flagged])))
+    gaps = np.diff(flows["start"][numbers])
+    pauses = np.flatnonzero(gaps > max(PAUSE * np.quantile(gaps, 0.9), 5 * SECOND)) if len(gaps) else gaps
+    return numbers[pauses[-1] + 1 :] if len(pauses) else numbers
+
+
 class Incidents:
     """Takes judged flows in order of their start, and gives alerts in the order in which they fell due."""
 
@@ -37,13 +55,21 @@ class Incidents:
         self._open: dict[int, Incident] = {}
         self._waiting: list[Judged] = []
         self._told: list[tuple[int, Alert]] = []
+        self._latest = 0
 
     def add(self, judged: Judged, watermark: int) -> list[Alert]:
         """`watermark` is a time before which no more flows will start."""
-        fresh = self._unlisted(judged[suspects(judged.records)])
-        if len(fresh):
-            self._sort_out(Judged.join([*self._waiting, fresh]), watermark)
-        return self.advance(watermark)
+        alerts = []
+        starts = judged.records["flow"]["start"]
+        restarts = np.flatnonzero(np.diff(starts, prepend=self._latest) < -DISORDER).tolist()
+        for first, end in zip([0, *restarts], [*restarts, None], strict=True):
+            part = judged[first:end]
+            if len(fresh := self._unlisted(part[suspects(part.records)])):
+                self._sort_out(Judged.join([*self._waiting, fresh]))
+            if end is not None:
+                alerts += self.finish()
+        self._latest = int(starts[-1]) if len(starts) else self._latest
+        return alerts + self.advance(watermark)
 
     def advance(self, watermark: int) -> list[Alert]:
         for key in list(self._open):
@@ -62,7 +88,7 @@ class Incidents:
             judged = judged[~listed]
         return judged
 
-    def _sort_out(self, pool: Judged, watermark: int) -> None:
+    def _sort_out(self, pool: Judged) -> None:
         shares = weights(pool.records, self.judge)
         keys, case, sizes = np.unique(
             incident_keys(pool.records, self.judge.names), return_inverse=True, return_counts=True
@@ -73,7 +99,8 @@ class Incidents:
         for at in np.flatnonzero((strengths > 0.9) | np.isin(keys, np.array(list(self._open), np.uint64))):
             numbers = by_case[ends[at] - sizes[at] : ends[at]]
             waits[numbers[: self._pursue(int(keys[at]), pool[numbers], shares[numbers])]] = False
-        kept = np.flatnonzero(waits & (pool.records["flow"]["start"] >= watermark - WINDOW))
+        starts = pool.records["flow"]["start"]
+        kept = np.flatnonzero(waits & (starts >= starts[-1] - WINDOW))
         if len(kept) > MAX_WAITING:
             kept = np.sort(kept[np.argsort(strengths[case[kept]], kind="stable")[-MAX_WAITING // 2 :]])
         self._waiting = [pool[kept]]
@@ -101,12 +128,8 @@ class Incidents:
         if len(self._open) >= MAX_OPEN:
             stalest = min(self._open, key=lambda other: self._open[other].closes)
             self._run_clock(stalest, np.iinfo(np.int64).max)
-        flows, flagged = lead_up.records["flow"], lead_up.records["verdict"] != BENIGN_CODE
-        # An unflagged flow belongs if it went where the flagged ones did: their host in a port scan, else their port.
-        many_ports = len(set(flows["dport"][flagged].tolist())) > flagged.sum() // 2 > 0
-        place = scramble(flows["dst_hi"], flows["dst_lo"]) if many_ports else flows["dport"]
-        family = self.judge.names[lead_up.records["suspect"][0]]
-        self._open[key] = Incident(key, family, lead_up[flagged | np.isin(place, place[flagged])])
+        family = self.judge.names[lead_up.records["suspect"][-1]]
+        self._open[key] = Incident(key, family, lead_up[_belonging(lead_up.records)])
 
     def _run_clock(self, key: int, now: int) -> None:
         while (incident := self._open.get(key)) and (due := incident.due) < now:

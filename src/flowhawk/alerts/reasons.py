@@ -66,7 +66,9 @@ def _load(v: Values) -> str:
 _GROUPS: tuple[tuple[tuple[str, ...], Callable[[Values], str]], ...] = (
     (("_failed",), lambda v: f"{v['source_failed']:.0%} of the source's flows were refused or unanswered"),
     (("_held",), lambda v: f"{v['listener_held']:.0%} of the connections to the service were held open"),
-    (("_alike", "service_novel"), lambda v: f"{v['source_alike']:.0%} of the flows had the size of the one before"),
+    (("_tweaked",), lambda v: f"{v['service_tweaked']:.0%} of the requests differed from the last by a few bytes"),
+    (("_echoed", "service_novel"), lambda v: f"{v['source_echoed']:.0%} of the replies were exactly the same size"),
+    (("_alike",), lambda v: f"{v['source_alike']:.0%} of the flows had the size of the one before"),
     (("_irregular",), lambda v: f"the gaps between flows varied by about {2 * v['source_irregular']:.0%}"),
     (("pair_novel", "_port"), lambda v: f"{count_text(v['pair_novel'], 'new port')} tried on one host"),
     (("source_novel", "port_novel", "_peer"), lambda v: f"{count_text(v['source_novel'], 'new host')} contacted"),

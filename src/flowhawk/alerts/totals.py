@@ -22,6 +22,16 @@ def scramble(*columns: np.ndarray) -> np.ndarray:
     return mixed
 
 
+def _closed(flows: np.ndarray) -> np.ndarray:
+    return (flows["fwd_flags"] | flows["bwd_flags"]) & (FIN | RST) != 0
+
+
+def held_open(flows: np.ndarray) -> np.ndarray:
+    """Which flows are connections that were answered, and still stood LOOK_AFTER from their start."""
+    lasted = np.where(flows["facts"] & EARLY, ~_closed(flows), flows["duration"] > LOOK_AFTER)
+    return (flows["protocol"] == TCP) & (flows["bwd_packets"] > 0) & lasted
+
+
 class Distinct:
     """Counts distinct values by keeping the smallest of their hashes, and lists the first few."""
 
@@ -67,9 +77,8 @@ class Totals:
 
         silent = (flows["fwd_bytes"] == 0) & (flows["bwd_bytes"] == 0)
         unanswered = flows["bwd_packets"] == 0
-        closed = (flows["fwd_flags"] | flows["bwd_flags"]) & (FIN | RST) != 0
         # A flow that was still open when it was judged may have packets until the meter ends it.
-        lengths = np.where(early & ~closed, FLOW_LIMIT, flows["duration"])
+        lengths = np.where(early & ~_closed(flows), FLOW_LIMIT, flows["duration"])
         self.last_packet = max(self.last_packet, int((flows["start"] + lengths).max()))
         sums = {
             "flows": np.ones(len(flows), bool),
@@ -81,7 +90,7 @@ class Totals:
             "syn": silent & (flows["fwd_flags"] & SYN != 0),
             "unanswered": unanswered,
             "refused": silent & (flows["bwd_flags"] & (RST | SYN) == RST),
-            "held": tcp & ~unanswered & np.where(early, ~closed, flows["duration"] > LOOK_AFTER),
+            "held": held_open(flows),
             "requests": flows["turns"] // 2,
             "fwd_packets": flows["fwd_packets"],
             "packets": flows["fwd_packets"].astype(np.int64) + flows["bwd_packets"],

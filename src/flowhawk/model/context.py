@@ -6,8 +6,8 @@ flows from the same source, so that a cluster can split the work by host and get
 
 import numpy as np
 
-from flowhawk.model.memory import ENTRY, TRAITS, find, mix, observe
-from flowhawk.schema.compiled import inlined, kernel
+from flowhawk.model.memory import ENTRY, TRAITS, WORD, find, mix, observe
+from flowhawk.schema.compiled import bare_kernel, inlined
 from flowhawk.schema.flow import EARLY, FIN, LOOK_AFTER, RST, TCP, UDP
 
 EPISODE = 64
@@ -45,7 +45,7 @@ def _port(flow: np.record) -> int:
     return flow.protocol << 16 | (flow.dport if flow.protocol == TCP or flow.protocol == UDP else 0)
 
 
-@kernel
+@bare_kernel
 def _target_pass(flows: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None:
     pairs, services, targets, listeners = tables[0], tables[1], tables[2], tables[3]
     for index in range(len(flows)):
@@ -58,13 +58,13 @@ def _target_pass(flows: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None
         target = targets[find(targets, target_key, flow.start)]
         listener = listeners[find(listeners, mix(target_key, _port(flow)), flow.start)]
         new_pair, new_service = pair.flows == 0, service.flows == 0
-        resized = new_service or flow.fwd_bytes != service.fwd_bytes
-        scopes = ((pair, new_service), (service, resized), (target, new_pair), (listener, new_service))
+        new_reply = new_service or abs(flow.bwd_bytes - service.bwd_bytes) > WORD
+        scopes = ((pair, new_service), (service, new_reply), (target, new_pair), (listener, new_service))
         for scope, (entry, novel) in enumerate(scopes):
             observe(entry, flow, failed, held, novel, out, index * _TARGET_WIDTH + scope * _WIDTH)
 
 
-@kernel
+@bare_kernel
 def _source_pass(
     flows: np.ndarray,
     target_inputs: np.ndarray,

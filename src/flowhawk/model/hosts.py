@@ -6,6 +6,7 @@ from flowhawk.model.context import Context
 from flowhawk.model.file import Part
 from flowhawk.model.inputs import INPUTS, gather_inputs
 from flowhawk.model.runtime import open_graph
+from flowhawk.model.votes import Votes
 from flowhawk.schema.errors import InputError
 
 STEPS_AT_ONCE = 2048
@@ -21,6 +22,7 @@ class HostJudge:
         self.families: tuple[str, ...] = tuple(part.settings["families"])
         self.typical = np.array(part.settings["typical"], np.float32)
         self.context = Context()
+        self._votes = Votes(len(self.families) - 1)
         self._graph = open_graph(part.graph)
         self._states = np.zeros((self.context.source_slots, part.settings["state_size"]), np.float32)
 
@@ -44,15 +46,20 @@ class HostJudge:
             self._states[np.maximum(slots[last], ~slots[last])] = states[last]
         return inputs, odds
 
-    def decide(self, odds: np.ndarray, shift: float = 0) -> tuple[np.ndarray, np.ndarray]:
-        """Each flow's likeliest attack family, and its score."""
+    def decide(self, flows: np.ndarray, odds: np.ndarray, shift: float = 0) -> tuple[np.ndarray, ...]:
+        """Each flow's likeliest attack family, that family's share among the families, and the flow's score."""
         known = np.ascontiguousarray(odds[:, :-1].T)
         best = known.max(axis=0)
-        attack, anomaly = best + np.log(np.exp(known - best).sum(axis=0)), odds[:, -1]
+        shares = np.exp(np.maximum(known - best, -30))
+        attack, anomaly = best + np.log(shares.sum(axis=0)) + shift, odds[:, -1] + shift
+        shares = np.ascontiguousarray((shares / shares.sum(axis=0)).T)
+        self._votes.settle(flows, attack > 0, shares)
         # An anomaly is what no known family accounts for.
-        unknown = (attack + shift <= 0) & (anomaly > np.maximum(attack, -shift))
-        family = np.where(unknown, len(self.families) - 1, known.argmax(axis=0))
-        return family, 1 / (1 + np.exp(-np.clip(np.where(unknown, anomaly, attack) + shift, -30, 30)))
+        unknown = (attack <= 0) & (anomaly > 0)
+        family = shares.argmax(axis=1)
+        certainty = np.where(unknown, 1, shares[np.arange(len(family)), family])
+        score = 1 / (1 + np.exp(-np.clip(np.where(unknown, anomaly, attack), -30, 30)))
+        return np.where(unknown, len(self.families) - 1, family), certainty, score
 
     def replay(self, inputs: np.ndarray) -> np.ndarray:
         """Log-odds for (step, episode, input) sequences that start afresh. No host's state changes."""

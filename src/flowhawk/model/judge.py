@@ -53,9 +53,9 @@ class Judged:
 
 
 def record_layout(columns: int) -> np.dtype:
-    """`suspect` is the likeliest attack family, whatever the verdict. `by_rows` says that the rows part gave the
-    score; its inputs travel in `columns`, so that an alert can give its reasons."""
-    verdict = [("verdict", "u1"), ("suspect", "u1"), ("by_rows", "?"), ("score", "f4")]
+    """`suspect` is the likeliest attack family, whatever the verdict, and `certainty` its share among the families.
+    `by_rows` says that the rows part gave the score; its inputs travel in `columns`, for an alert's reasons."""
+    verdict = [("verdict", "u1"), ("suspect", "u1"), ("by_rows", "?"), ("score", "f4"), ("certainty", "f4")]
     return np.dtype([("flow", FLOW), ("row", "i8"), *verdict, ("columns", "f4", (columns,))], align=True)
 
 
@@ -137,7 +137,7 @@ class Judge:
                 probabilities /= probabilities.sum(axis=1, keepdims=True)
             classes, records["score"] = rows.decide(probabilities)
             records["verdict"] = records["suspect"] = self._codes(rows.families)[classes]
-            records["by_rows"] = True
+            records["by_rows"], records["certainty"] = True, 1
             if batch.flows is not None:
                 records["columns"] = encoded
         if batch.usable is not None:
@@ -157,11 +157,12 @@ class Judge:
             flows = _flows(records)
             view = self.hosts.context.by_target(flows) if target_view is None else target_view
             judged.inputs, odds = self.hosts.step(flows, view)
-            family, score = self.hosts.decide(odds, SENSITIVITIES[self.sensitivity])
+            family, certainty, score = self.hosts.decide(flows, odds, SENSITIVITIES[self.sensitivity])
             # Where the rows part names an attack, its name stands unless the host's behaviour is surer.
             surer = score > records["score"]
             np.copyto(records["suspect"], self._codes(self.hosts.families)[family], where=surer)
             np.copyto(records["score"], score, where=surer)
+            np.copyto(records["certainty"], certainty, where=surer)
             records["by_rows"] &= ~surer
             records["verdict"] = records["suspect"] * (records["score"] > 0.5)
         if self.baseline:

@@ -14,12 +14,14 @@ PROBES = 8
 """A key can stand in this many slots. The bound holds whatever addresses an attacker chooses."""
 ALIKE = 0.1
 """Two flows are alike when their payloads differ by less than this share."""
-SMOOTHING = 0.15
+WORD = 24
+"""A request that is up to this many bytes longer or shorter than the last may differ by just a path or a password."""
+SMOOTHING = 0.1
 
-TRAITS = ("gap", "recent", "lasting", "failed", "novel", "held", "alike", "irregular", "packets")
+TRAITS = ("gap", "recent", "lasting", "failed", "novel", "held", "alike", "irregular", "packets", "tweaked", "echoed")
 """What `observe` reports, in its order: seconds since the key's last flow; the two flow counts; the share that failed;
 the count that brought a new peer or port; the share held open; the share like the flow before; how much the gaps
-vary; and recent packets."""
+vary; recent packets; the share whose request differs from the last by a word; and the share with the same reply."""
 
 ENTRY = np.dtype(
     [("key", "u8"), ("last", "i8")] + [(name, "f4") for name in (*TRAITS, "fwd_bytes", "bwd_bytes")] + [("flows", "u4")]
@@ -58,12 +60,18 @@ def find(table: np.ndarray, key: int, now: int) -> int:
 
 
 @inlined
+def _toward(share: float, latest: float, weight: float) -> float:
+    # The floor keeps a fading share from reaching denormal floats, which are slow.
+    return max(share + weight * (latest - share), 1e-6)
+
+
+@inlined
 def observe(entry: np.record, flow: np.record, failed: bool, held: bool, novel: bool, out: np.ndarray, at: int) -> None:
     """Count a flow into the entry, and write the entry's TRAITS to the flat array `out` from `at` on."""
     if entry.flows == 0:
         gap = FORGET
         entry.recent = entry.lasting = entry.novel = entry.packets = entry.alike = entry.failed = entry.held = 0
-        entry.irregular = 1
+        entry.irregular, entry.tweaked, entry.echoed = 1, 0, 0
     else:
         gap = max(flow.start - entry.last, 0) / SECOND
         recent, lasting = np.exp(np.float32(-gap / RECENT)), np.exp(np.float32(-gap / LASTING))
@@ -71,10 +79,13 @@ def observe(entry: np.record, flow: np.record, failed: bool, held: bool, novel: 
         entry.packets *= recent
         entry.lasting *= lasting
         entry.novel *= lasting
-        change = abs(flow.fwd_bytes - entry.fwd_bytes) / (flow.fwd_bytes + entry.fwd_bytes + 16)
-        change += abs(flow.bwd_bytes - entry.bwd_bytes) / (flow.bwd_bytes + entry.bwd_bytes + 16)
-        entry.alike += SMOOTHING * ((change < ALIKE) - entry.alike)
-        entry.irregular += SMOOTHING * (abs(gap - entry.gap) / (gap + entry.gap + 1e-4) - entry.irregular)
+        request, reply = abs(flow.fwd_bytes - entry.fwd_bytes), abs(flow.bwd_bytes - entry.bwd_bytes)
+        change = request / (flow.fwd_bytes + entry.fwd_bytes + 16) + reply / (flow.bwd_bytes + entry.bwd_bytes + 16)
+        entry.alike = _toward(entry.alike, change < ALIKE, SMOOTHING)
+        entry.irregular = _toward(entry.irregular, abs(gap - entry.gap) / (gap + entry.gap + 1e-4), SMOOTHING)
+        slowly = max(1 / (entry.lasting + 1), 1 / 64)
+        entry.tweaked = _toward(entry.tweaked, 0 < request <= WORD, slowly)
+        entry.echoed = _toward(entry.echoed, reply == 0, slowly)
     entry.flows = entry.flows % (1 << 31) + 1
     entry.last, entry.gap = flow.start, gap
     entry.fwd_bytes, entry.bwd_bytes = flow.fwd_bytes, flow.bwd_bytes
@@ -83,11 +94,8 @@ def observe(entry: np.record, flow: np.record, failed: bool, held: bool, novel: 
     entry.novel += novel
     entry.packets += flow.fwd_packets
     weight = max(1 / entry.lasting, 1 / 32)  # A share follows the last few dozen flows at most.
-    entry.failed += weight * (failed - entry.failed)
-    entry.held += weight * (held - entry.held)
-    # Shares that fade for ever would reach denormal floats, which are slow.
-    entry.failed, entry.held = max(entry.failed, 1e-6), max(entry.held, 1e-6)
-    entry.alike, entry.irregular = max(entry.alike, 1e-6), max(entry.irregular, 1e-6)
+    entry.failed, entry.held = _toward(entry.failed, failed, weight), _toward(entry.held, held, weight)
     out[at], out[at + 1], out[at + 2] = gap, entry.recent, entry.lasting
     out[at + 3], out[at + 4], out[at + 5] = entry.failed, entry.novel, entry.held
     out[at + 6], out[at + 7], out[at + 8] = entry.alike, entry.irregular, entry.packets
+    out[at + 9], out[at + 10] = entry.tweaked, entry.echoed

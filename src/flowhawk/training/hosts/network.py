@@ -8,9 +8,12 @@ import torch
 from torch import nn
 
 from flowhawk.model.inputs import INPUTS
+from flowhawk.model.memory import FORGET
 
 STATE_SIZE = 48
 _IN_SECONDS = ("duration", "last_data", "_gap")
+_CEILINGS = {"_recent": 500, "_lasting": 500, "_novel": 500, "_packets": 20_000, "_bytes": 10**7, "turns": 2000}
+"""Counts stop here, so that a month-long flood or a huge site gives no number that training never showed."""
 
 
 class HostNetwork(nn.Module):
@@ -19,6 +22,7 @@ class HostNetwork(nn.Module):
     mean: torch.Tensor
     gain: torch.Tensor
     unit: torch.Tensor
+    ceiling: torch.Tensor
     margins: torch.Tensor
 
     def __init__(self, families: int, *, recurrent: bool = True, context: bool = True) -> None:
@@ -29,12 +33,14 @@ class HostNetwork(nn.Module):
         self.gru = nn.GRU(64, STATE_SIZE)
         self.heads = nn.Sequential(nn.Linear(64 + STATE_SIZE, 48), nn.ReLU(), nn.Linear(48, families + 1))
         self.register_buffer("unit", torch.tensor([1000.0 if name.endswith(_IN_SECONDS) else 1.0 for name in INPUTS]))
+        ceilings = [next((top for end, top in _CEILINGS.items() if name.endswith(end)), FORGET) for name in INPUTS]
+        self.register_buffer("ceiling", torch.tensor(ceilings, dtype=torch.float32))
         self.register_buffer("mean", torch.zeros(len(INPUTS)))
         self.register_buffer("gain", torch.ones(len(INPUTS)))
         self.register_buffer("margins", torch.zeros(families + 1))  # Raised after training, to set each threshold.
 
     def scaled(self, inputs: torch.Tensor) -> torch.Tensor:
-        return (torch.log(inputs * self.unit + 1) - self.mean) * self.gain
+        return (torch.log(torch.minimum(inputs, self.ceiling) * self.unit + 1) - self.mean) * self.gain
 
     def fit_scaling(self, inputs: np.ndarray, used: np.ndarray) -> None:
         """Standardise the inputs. Those that are not `used`, or that never vary, are shut off."""

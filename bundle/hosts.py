@@ -1,0 +1,65 @@
+"""Fits the bundled model's host network, whole or with something left out."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from bundle.corpus import EVERYDAY, IMPROVED, Recording
+from bundle.scenes import FAMILIES, Scenes
+from flowhawk.model.file import Part
+from flowhawk.schema.families import ANOMALY, BENIGN
+from flowhawk.training.hosts.fit import fit_network, host_part
+from flowhawk.training.hosts.network import HostNetwork
+
+UPDATES = 2500
+FOLDS = 6
+MARGINS = {"scan": 1.0, "dos": 1.0, "brute-force": 1.0, "web": 1.0, "bot": 3.0, ANOMALY: 6.0}
+"""Taken off each log-odds. Attacks are far rarer in real traffic than in the training scenes."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a model goes without."""
+
+    name: str = "full"
+    sources: tuple[str, ...] = ()
+    fold: int | None = None
+    """Of the everyday captures."""
+    family: str | None = None
+    recurrent: bool = True
+    context: bool = True
+
+
+def fold_of(capture: str) -> int:
+    """Captures of one application, such as skype.pcap and skype_no_unknown.pcap, fall in one fold."""
+    return zlib.crc32(capture[:4].lower().encode()) % FOLDS
+
+
+def held_out_hosts(flows: np.ndarray) -> np.ndarray:
+    """The half of a data set's benign hosts against which a left-out family is scored."""
+    return flows["src_lo"] % 2 == 1
+
+
+def training_recordings(corpus: Sequence[Recording], plan: Plan) -> list[Recording]:
+    kept = []
+    for each in corpus:
+        left_out = each.source in plan.sources or (each.source == EVERYDAY and fold_of(each.name) == plan.fold)
+        if each.split != "train" or left_out or each.family == plan.family or each.family not in (BENIGN, *FAMILIES):
+            continue
+        if plan.family and each.source == IMPROVED and each.family == BENIGN:
+            seen = ~held_out_hosts(each.flows)
+            each = replace(each, flows=each.flows[seen], attack=each.attack[seen])
+        kept.append(each)
+    return kept
+
+
+def fit_bundled_hosts(corpus: Sequence[Recording], plan: Plan, seed: int = 0, updates: int = UPDATES) -> Part:
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)  # The same weights on any number of cores.
+    network = HostNetwork(len(FAMILIES), recurrent=plan.recurrent, context=plan.context)
+    typical = fit_network(network, Scenes(training_recordings(corpus, plan), seed).draw, updates, seed)
+    network.margins[:] = torch.tensor([MARGINS[family] for family in (*FAMILIES, ANOMALY)])
+    return host_part(network, list(FAMILIES), typical, looks=True)

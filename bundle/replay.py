@@ -1,0 +1,58 @@
+"""Plays recordings through the detector, and says what came of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bundle.corpus import Recording
+from bundle.scenes import bury
+from flowhawk.alerts.alert import Alert
+from flowhawk.alerts.incidents import Incidents
+from flowhawk.model.file import Model
+from flowhawk.model.judge import Judge, Judged
+from flowhawk.schema.flow import FLOW, FlowBatch, address_text
+
+MOST_ALERTS = 5
+
+
+def replay(model: Model, flows: np.ndarray, sensitivity: str = "normal") -> tuple[Judged, list[Alert]]:
+    judge = Judge(model, sensitivity=sensitivity)
+    judged, incidents = judge.judge(judge.screen(FlowBatch(flows))), Incidents(judge)
+    return judged, incidents.add(judged, 0) + incidents.finish()
+
+
+def latest(alerts: Sequence[Alert]) -> list[Alert]:
+    """One alert for each incident."""
+    return list({alert.incident: alert for alert in alerts}.values())
+
+
+@dataclass
+class Outcome:
+    run: Recording
+    alerts: list[Alert]
+    right: list[bool]
+    """For each alert: whether it has the attack's family and names one of its sources and one of its targets."""
+
+    @property
+    def passed(self) -> bool:
+        if not self.run.attack.any():
+            return not self.alerts
+        return any(self.right) and len(self.alerts) <= MOST_ALERTS
+
+
+def play(model: Model, run: Recording, traffic: Sequence[np.ndarray] = (), sensitivity: str = "normal") -> Outcome:
+    """A lab run alone, or buried in real traffic, with a single attacker taking the address of a host in it."""
+    flows, attack = run.flows, run.flows[run.attack]
+    if traffic and len(attack):
+        random = np.random.default_rng(list(run.name.encode()))
+        around = traffic[random.integers(len(traffic))]
+        bury(attack, around, random, as_local=True, on_local=False)
+        flows = np.concatenate((attack, around), dtype=FLOW)
+        flows = flows[np.argsort(flows["start"], kind="stable")]
+    alerts = replay(model, flows, sensitivity)[1]
+    sources, targets = (
+        {address_text(*host) for host in set(attack[[f"{end}_hi", f"{end}_lo"]].tolist())} for end in ("src", "dst")
+    )
+    right = [a.family == run.family and bool(sources & {*a.sources} and targets & {*a.targets}) for a in alerts]
+    return Outcome(run, alerts, right)

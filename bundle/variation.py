@@ -1,0 +1,121 @@
+"""The same traffic as another network, tool or sensor would have shown it. Each function edits FLOW records in place."""
+
+import numpy as np
+from numpy.random import Generator
+
+from flowhawk.schema import flow as f
+
+KNOWN = f.HAS_FLAGS | f.HAS_SIZES | f.HAS_SHAPE
+_SIDE_FIELDS = ("bytes", "packets", "data_packets", "spread", "changes", "first", "max", "flags")
+
+
+def log_uniform(random: Generator, low: float, high: float) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))
+
+
+def addresses(random: Generator, count: int) -> np.ndarray:
+    """Unrelated IPv4 unicast addresses, as the low half of a FLOW address."""
+    return (random.integers(1 << 24, 223 << 24, count) & ~0x80 | f.IPV4_PREFIX).astype(np.uint64)
+
+
+def arrivals(random: Generator, count: int, rate: float) -> np.ndarray:
+    """Start times at this many a second: anything from clockwork to bursts."""
+    shape = log_uniform(random, 0.1, 30)
+    return (np.cumsum(random.gamma(shape, 1 / shape / rate, count)) * f.SECOND).astype(np.int64)
+
+
+def aim(flows: np.ndarray, end: str, low_halves: np.ndarray) -> None:
+    flows[f"{end}_hi"], flows[f"{end}_lo"] = 0, low_halves
+
+
+def retime(flows: np.ndarray, factor: float) -> None:
+    flows["start"] = (flows["start"] - flows["start"].min()) * factor
+
+
+def prolonged(flows: np.ndarray, count: int) -> np.ndarray:
+    """The same flows over and over, at the same pace."""
+    turn, at = np.divmod(np.arange(count), len(flows))
+    longer = flows.take(at)
+    longer["start"] += turn * int(np.ptp(flows["start"]) * (1 + 1 / len(flows)) + np.median(flows["duration"]).clip(0))
+    return longer
+
+
+def resize(flows: np.ndarray, random: Generator, spread: float) -> None:
+    """Longer or shorter requests and replies."""
+    for side in ("fwd", "bwd"):
+        factor = log_uniform(random, 1 / spread, spread)
+        flows[f"{side}_bytes"] = np.ceil(flows[f"{side}_bytes"] * factor)
+        flows[f"{side}_spread"] *= factor
+        for name in (f"{side}_first", f"{side}_max"):
+            flows[name] = np.minimum(np.ceil(flows[name] * factor), 0xFFFF)
+
+
+def relink(flows: np.ndarray, random: Generator) -> None:
+    """A nearer or farther, quicker or slower server."""
+    factor, trip = log_uniform(random, 0.2, 2), log_uniform(random, 20, 150_000) * (random.random() < 0.5)
+    delay = trip * (flows["bwd_packets"] > 0) * np.minimum(flows["fwd_packets"], 4)
+    for name in ("duration", "last_data"):
+        # A timer, which makes the longer times, runs the same on any link.
+        quick = (flows[name] > 0) & (flows[name] < f.SECOND // 2)
+        flows[name] = np.where(quick, flows[name] * factor + delay, flows[name])
+
+
+def move_port(flows: np.ndarray, random: Generator) -> None:
+    """The most used service listens elsewhere."""
+    flows["dport"][flows["dport"] == np.bincount(flows["dport"]).argmax()] = random.integers(1, 65536)
+
+
+def drop_replies(flows: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> None:
+    """What a sensor sees when the replies take another path."""
+    for name in _SIDE_FIELDS:
+        flows[f"bwd_{name}"][chosen] = 0
+    flows["turns"][chosen], flows["speakers"][chosen] = np.minimum(flows["fwd_data_packets"][chosen], 1), 0
+
+
+def silence(flows: np.ndarray, chosen: np.ndarray, tries: int) -> None:
+    """The chosen flows meet a firewall that drops them, and send their first packet this many times."""
+    drop_replies(flows, chosen)
+    tcp = chosen & (flows["protocol"] == f.TCP)
+    for name in (*(f"fwd_{name}" for name in _SIDE_FIELDS[:-1]), "turns", "last_data"):
+        flows[name][tcp] = 0
+    flows["fwd_flags"][tcp & (flows["fwd_flags"] & f.SYN != 0)] = f.SYN
+    flows["fwd_packets"][tcp], flows["duration"][tcp] = tries, (tries - 1) * f.SECOND
+
+
+def as_looks(flows: np.ndarray, random: Generator) -> np.ndarray:
+    """A guess at how a log's ended flows stood after their first seconds, so that logs can teach about captures."""
+    tcp = flows["protocol"] == f.TCP
+    if not (flows["facts"] & f.HAS_FLAGS).all():
+        # The older meters split a connection at its first FIN, and know the flags of the first packet only.
+        flows = flows[~tcp | (flows["fwd_flags"] & f.SYN != 0)]
+        tcp = flows["protocol"] == f.TCP
+        talked = tcp & (flows["bwd_packets"] > 0) & (flows["fwd_packets"] > flows["bwd_packets"] - flows["bwd_bytes"])
+        flows["fwd_flags"][talked] = flows["bwd_flags"][talked] = f.SYN | f.ACK | f.FIN
+        flows["bwd_flags"][tcp & ~talked & (flows["bwd_packets"] > 0)] = f.RST | f.ACK
+    share = np.sqrt(f.LOOK_AFTER / np.maximum(flows["duration"], f.LOOK_AFTER))
+    flows["duration"] = np.where(share < 1, random.random(len(flows)) ** 3 * f.LOOK_AFTER, flows["duration"])
+    flows["last_data"] = flows["duration"].clip(0) * (flows["fwd_bytes"] + flows["bwd_bytes"] > 0)
+    for side in ("fwd", "bwd"):
+        flows[f"{side}_flags"][share < 1] &= ~np.uint8(f.FIN | f.RST)
+        total, packets = flows[f"{side}_bytes"].clip(0), flows[f"{side}_packets"]
+        total = flows[f"{side}_bytes"] = np.maximum(np.minimum(total, 3000), total * share)
+        packets = flows[f"{side}_packets"] = np.maximum(np.minimum(packets, np.where(tcp, 8, 1)), packets * share)
+        guess = np.where(tcp, np.maximum(total / 1400, (packets - 3) * random.uniform(0.2, 0.6)), packets)
+        data = flows[f"{side}_data_packets"] = np.ceil(guess).clip(1, np.maximum(packets, 1)) * (total > 0)
+        mean, varied = np.minimum(total / np.maximum(data, 1), 1460), tcp & (data > 1)
+        flows[f"{side}_first"] = mean * np.where(varied, random.uniform(0.3, 1.5), 1)
+        flows[f"{side}_max"], flows[f"{side}_spread"] = mean * (1 + varied), mean * varied * random.uniform(0.3, 0.9)
+        flows[f"{side}_changes"] = np.minimum((data - 1) * varied, random.integers(2, 30))
+    both = np.minimum(flows["fwd_data_packets"], flows["bwd_data_packets"])
+    flows["turns"] = np.maximum(2 * np.ceil(both ** random.uniform(0.5, 1)), flows["last_data"] > 0)
+    flows["speakers"] = 2 * (flows["bwd_bytes"] > 0)
+    flows["facts"] = KNOWN | f.EARLY
+    return flows
+
+
+def as_logged(flows: np.ndarray, facts: int, resolution: int) -> None:
+    """What a log that knows only these facts, and times only this finely, would keep."""
+    flows["facts"] &= np.uint8(facts | ~KNOWN & 0xFF)
+    flows["start"] -= flows["start"] % resolution
+    flows["facts"] &= ~np.uint8(f.COARSE_TIME | f.MINUTE_TIME)
+    flows["facts"] |= np.uint8(f.COARSE_TIME * (resolution >= f.SECOND) | f.MINUTE_TIME * (resolution > f.SECOND))

@@ -1,0 +1,131 @@
+"""Keeps the flows of recorded runs in lab/flows, so that the model can be rebuilt without root or the tools.
+
+python -m lab.store RECORDINGS/train RECORDINGS/validation ...
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from flowhawk.capture.reader import read_captures
+from flowhawk.flows import views
+from flowhawk.flows.meter import Meter
+from flowhawk.schema.families import BENIGN
+from flowhawk.schema.features import IDENTITY, LABEL
+from flowhawk.schema.flow import FLOW, SECOND, within
+from flowhawk.schema.tally import Tally
+from flowhawk.tables.reader import frame_table
+
+FOLDER = Path(__file__).parent / "flows"
+LOOK, WHOLE, SPLIT = "look", "whole", "split"
+"""The views of a run: as `detect` sees its packets, as a flow log has it, and as the older CICFlowMeters cut it up."""
+TRAINING_FLOWS = {LOOK: 1200, WHOLE: 500, SPLIT: 500}
+"""A training run keeps this many of its first flows. The others keep all, but not the split view."""
+ROWS_A_CLASS = 20
+"""Rows with all the CIC features that a run keeps in each dialect, of its attack and of its other flows."""
+ROW_DIALECTS = ("cic2017", "cic2018", "improved")
+UNUSED_FIELDS = ("fwd_headers", "bwd_headers")
+
+
+def meter_capture(capture: Path, dialect: str, *, looks: bool = False) -> np.ndarray:
+    meter = Meter(dialect, looks=looks, ended=not looks)
+    pieces = [*map(meter.feed, read_captures([capture], Tally())), meter.flush()]
+    return np.concatenate([piece.looks if looks else piece.ended for piece in pieces], dtype=FLOW if looks else None)
+
+
+def capture_views(capture: Path) -> dict[str, np.ndarray]:
+    """FLOW records in order of start, in each view."""
+    ended = meter_capture(capture, "cic2018")
+    split = views.summaries(ended)
+    if len(split):
+        # Through the table reader, which knows what such a file loses; its 12-hour clock is not part of the lesson.
+        rows = views.table(ended, "cic2018").with_columns(Timestamp=pl.Series(split["start"]).cast(pl.Datetime("us")))
+        split = np.concatenate([batch.flows for batch in frame_table(rows, Tally()).batches([])], dtype=FLOW)
+    whole = views.summaries(meter_capture(capture, "standard"))
+    found = {LOOK: meter_capture(capture, "standard", looks=True), WHOLE: whole, SPLIT: split}
+    return {view: flows[np.argsort(flows["start"], kind="stable")] for view, flows in found.items()}
+
+
+def is_attack(flows: np.ndarray, run: dict[str, Any]) -> np.ndarray:
+    matched = np.zeros(len(flows), bool)
+    for attack in run["attacks"]:
+        match = (flows["start"] >= (attack["start"] - 0.001) * SECOND) & (
+            flows["start"] <= (attack["end"] + 0.001) * SECOND
+        )
+        for end, ranges in (("src", attack["sources"]), ("dst", attack["targets"])):
+            match &= np.any([within(flows[f"{end}_hi"], flows[f"{end}_lo"], cidr) for cidr in ranges], axis=0)
+        matched |= match & (np.isin(flows["dport"], attack["ports"]) if attack["ports"] else True)
+    return matched
+
+
+def _family(run: dict[str, Any]) -> str:
+    return run["attacks"][0]["family"] if run["attacks"] else BENIGN
+
+
+def _flows(capture: Path, run: dict[str, Any]) -> Iterator[pl.DataFrame]:
+    for view, flows in capture_views(capture).items():
+        attack = is_attack(flows, run)
+        if run["split"] == "train":
+            kept = (attack if run["attacks"] else ~attack).nonzero()[0][: TRAINING_FLOWS[view]]
+            flows, attack = flows[kept], attack[kept]
+        elif view == SPLIT:
+            continue
+        columns = {name: flows[name].copy() for name in FLOW.names or () if name not in UNUSED_FIELDS}
+        columns["start"] = np.diff(flows["start"], prepend=0)  # Gaps pack far smaller than times.
+        yield pl.DataFrame(columns).with_columns(run=pl.lit(run["name"]), view=pl.lit(view), attack=attack)
+
+
+def _rows(capture: Path, run: dict[str, Any]) -> Iterator[pl.DataFrame]:
+    random = np.random.default_rng(run["seed"])
+    for dialect in ROW_DIALECTS:
+        ended = meter_capture(capture, dialect)
+        attack = is_attack(views.summaries(ended), run)
+        for label, members in ((_family(run), attack), (BENIGN, ~attack)):
+            count = ROWS_A_CLASS // 4 if run["attacks"] and label == BENIGN else ROWS_A_CLASS
+            chosen = np.sort(random.permutation(np.flatnonzero(members))[:count])
+            rows = views.table(ended[chosen], dialect, standard_names=True).drop(
+                *IDENTITY[:4], "Timestamp", LABEL, strict=False
+            )
+            tags = {LABEL: label, "dialect": dialect, "run": run["name"], "kind": run["kind"], "split": run["split"]}
+            yield rows.cast(pl.Float32).with_columns(**{name: pl.lit(value) for name, value in tags.items()})
+
+
+def store(folders: list[Path]) -> None:
+    """Each folder holds one split's recordings. The test split gives no rows, since nothing learns from it."""
+    FOLDER.mkdir(exist_ok=True)
+    rows = []
+    for folder in folders:
+        runs = {path.with_suffix(".pcap"): json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
+        (split,) = {run["split"] for run in runs.values()}
+        flows = pl.concat(frame for capture, run in runs.items() for frame in _flows(capture, run))
+        flows.sort("view", maintain_order=True).write_parquet(FOLDER / f"{split}.parquet", compression_level=19)
+        listed = [
+            {key: run[key] for key in ("name", "kind", "tool", "seed")} | {"family": _family(run)}
+            for run in runs.values()
+        ]
+        (FOLDER / f"{split}.jsonl").write_text("".join(json.dumps(run) + "\n" for run in listed))
+        rows += [frame for capture, run in runs.items() if split != "test" for frame in _rows(capture, run)]
+    if rows:
+        pl.concat(rows, how="diagonal").write_parquet(FOLDER / "rows.parquet", compression_level=19)
+
+
+def stored(split: str) -> Iterator[tuple[dict[str, Any], str, np.ndarray, np.ndarray]]:
+    """Each run and view of a split, with its FLOW records and which of them are the attack."""
+    runs = {run["name"]: run for run in map(json.loads, (FOLDER / f"{split}.jsonl").read_text().splitlines())}
+    for (name, view), frame in pl.read_parquet(FOLDER / f"{split}.parquet").group_by(
+        "run", "view", maintain_order=True
+    ):
+        flows = np.zeros(len(frame), FLOW)
+        for field in set(FLOW.names or ()) - set(UNUSED_FIELDS):
+            flows[field] = frame[field].to_numpy()
+        flows["start"] = np.cumsum(flows["start"])
+        yield runs[name], str(view), flows, frame["attack"].to_numpy()
+
+
+if __name__ == "__main__":
+    store([Path(argument) for argument in sys.argv[1:]])

@@ -1,0 +1,42 @@
+"""Settles the family of a flagged flow with those just before it to the same service.
+
+Floods, guessing and probing of a web server look much alike. Without this, one attack that wavers between two of them
+would raise two alerts.
+"""
+
+import numpy as np
+
+from flowhawk.model.memory import ENTRY, find, mix
+from flowhawk.schema.compiled import bare_kernel
+from flowhawk.schema.flow import SECOND
+
+SLOTS = 1 << 16
+FADE = 30.0
+"""Seconds in which a vote fades by a factor of e, so that a second attack on the service gets its own name."""
+MOST_VOTES = 256
+
+
+@bare_kernel
+def _settle(flows: np.ndarray, flagged: np.ndarray, shares: np.ndarray, table: np.ndarray, votes: np.ndarray) -> None:
+    for index in range(len(flows)):
+        if not flagged[index]:
+            continue
+        flow = flows[index]
+        key = mix(mix(mix(mix(mix(3, flow.src_hi), flow.src_lo), flow.dst_hi), flow.dst_lo), flow.dport)
+        slot = find(table, key, flow.start)
+        entry = table[slot]
+        earlier = entry.lasting * np.exp(-abs(flow.start - entry.last) / SECOND / FADE) if entry.flows else 0.0
+        entry.flows, entry.last, entry.lasting = 1, flow.start, min(earlier + 1, MOST_VOTES)
+        for family in range(shares.shape[1]):
+            votes[slot, family] += (shares[index, family] - votes[slot, family]) / entry.lasting
+            shares[index, family] = votes[slot, family]
+
+
+class Votes:
+    def __init__(self, families: int) -> None:
+        self._table, self._votes = np.zeros(SLOTS, ENTRY), np.zeros((SLOTS, families), np.float32)
+
+    def settle(self, flows: np.ndarray, flagged: np.ndarray, shares: np.ndarray) -> None:
+        """Replace each flagged flow's family shares by their running mean over its service's flagged flows."""
+        if flagged.any():
+            _settle(flows, flagged, shares, self._table, self._votes)
