@@ -93,3 +93,8 @@ def test_no_flows_still_give_the_columns_and_the_cause(tmp_path):
     (frame,) = flow_tables([write_pcap(tmp_path / "a.pcap", [arp(0)])], tally=tally)
     assert frame.shape == (0, 84)
     assert tally.skipped == {"frames that are not IP": 1}
+
+
+def test_stopping_early_still_writes_the_open_flows(tmp_path):
+    paths = [write_pcap(tmp_path / "a", connection(0)[:3]), write_pcap(tmp_path / "b", connection(0)[3:])]
+    assert pl.concat(flow_tables(paths, stop=lambda: True)).select("^Total .wd [Pp]acket.*$").rows() == [(2, 1)]

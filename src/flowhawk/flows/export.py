@@ -25,12 +25,16 @@ def flow_tables(
     labels: str | Path | None = None,
     tally: Tally | None = None,
     progress: Callable[[int], None] | None = None,
+    stop: Callable[[], bool] = lambda: False,
 ) -> Iterator[pl.DataFrame]:
-    """Rows in the order in which flows end; one empty frame if there are none. `labels` is a rules file."""
+    """Rows in the order in which flows end; one empty frame if there are none. `labels` is a rules file.
+
+    `stop` is asked after each batch of packets; once it says so, the open flows are the last rows.
+    """
     tally = Tally() if tally is None else tally
     rules = [] if labels is None else read_rules(labels)
     unused = set(range(len(rules)))
-    for ended in ended_flows(read_captures(sources, tally, progress), dialect, tally):
+    for ended in _ended_flows(read_captures(sources, tally, progress), dialect, tally, stop):
         tally.read["flows"] += len(ended)
         chosen = first_rules(rules, summaries(ended))
         unused.difference_update(np.unique(chosen).tolist())
@@ -39,13 +43,17 @@ def flow_tables(
         tally.note(f"the rule on line {rules[index].line} of {labels} labels no flow; a time without a zone is UTC")
 
 
-def ended_flows(batches: Iterable[Packets], dialect: str, tally: Tally) -> Iterator[np.ndarray]:
+def _ended_flows(
+    batches: Iterable[Packets], dialect: str, tally: Tally, stop: Callable[[], bool]
+) -> Iterator[np.ndarray]:
     """ENDED records, gathered into batches that are worth a table's fixed costs. The last may be empty."""
     meter = Meter(dialect, looks=False, ended=True, tally=tally)
 
     def pieces() -> Iterator[np.ndarray]:
         for packets in batches:
             yield from (piece.ended for piece in meter.stream(packets))
+            if stop():
+                break
         yield from (piece.ended for piece in meter.drain())
 
     gathered, count = [np.empty(0, ENDED)], 0
