@@ -24,12 +24,13 @@ def test_a_folder_is_searched_to_its_depth_and_foreign_files_are_counted(tmp_pat
     (tmp_path / "notes.txt").write_text("Taken on Tuesday.\n")
     (tmp_path / "prices.csv").write_text("item,price\ntea,2\n")
     (tmp_path / "empty").touch()
+    (tmp_path / "stub").write_bytes(capture.read_bytes()[:10])
     (tmp_path / "deep" / "loop").symlink_to(tmp_path)
     (tmp_path / "latest").symlink_to(capture)
 
     sources = find_sources([capture, tmp_path], tally := Tally(), judge, leave_out=tmp_path / "evidence")
     assert sources.paths == [capture, tmp_path / "conn.log"]
-    assert tally.skipped == {FOREIGN: 3}
+    assert tally.skipped == {FOREIGN: 4}
 
 
 def test_a_named_table_that_the_model_cannot_use_is_refused(tmp_path, judge):

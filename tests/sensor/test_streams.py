@@ -2,7 +2,7 @@ import os
 import signal
 import subprocess
 
-from tests.capture.builders import pcap_bytes, write_pcap
+from tests.capture.builders import pcap_bytes, tcp, write_pcap
 from tests.cli.running import SCANNER, alerts_in, flowhawk, scan, scan_among_browsing, started, zeek_scan
 
 
@@ -38,3 +38,13 @@ def test_follow_reads_on_across_a_rotation(tmp_path):
         sensor.wait_for("198.51.100.8 probed")
         assert sensor.finish(signal.SIGINT) == 0
     assert len(verdicts.read_text().splitlines()) == 1 + 1200
+
+
+def test_a_signal_ends_a_piped_capture_and_its_open_flows_are_written(tmp_path):
+    # More than a pipe holds, so that once it is written, the scan at its head has been taken.
+    filler = [tcp(1, size=1400)] * 20_000
+    with started("flows", "-", "-o", tmp_path / "flows.csv", stdin=subprocess.PIPE) as meter:
+        meter.process.stdin.write(pcap_bytes(scan() + filler))
+        meter.process.stdin.flush()
+        assert meter.finish(signal.SIGTERM) == 0
+    assert len((tmp_path / "flows.csv").read_text().splitlines()) == 1 + 601

@@ -38,9 +38,10 @@ def flows(
     if str(output) != "-":
         check_output(output, [*sources.paths, *filter(None, [labels])])
     with catch_signals() as requests, Progress("Reading", sources.size) as progress:
-        # Ctrl-C is how a piped capture ends: its writer stops, and the flows so far are the whole result.
-        count = counting(progress.update, requests if sources.size is not None else Requests())
-        write_table(flow_tables(sources.captures, dialect, labels, tally, count), output)
+        # A signal is how a piped capture ends, and the flows so far are its whole result. A file's would be a part.
+        ends_pipe, abandons = (requests, Requests()) if sources.size is None else (Requests(), requests)
+        count = counting(progress.update, abandons)
+        write_table(flow_tables(sources.captures, dialect, labels, tally, count, stop=ends_pipe.should_stop), output)
     print_tally(tally)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowhawk.capture.reader import is_capture
+from flowhawk.capture.reader import is_capture, read_captures
 from flowhawk.capture.streams import STDIN, is_pipe
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.tally import Tally
@@ -24,6 +24,7 @@ Source = Any
 DEMO_CAPTURE = Path(__file__).parent.parent / "data" / "demo.pcap.zst"
 FOREIGN = "files in folders that are not captures or usable flow tables"
 NOT_CAPTURES = "files in folders that are not captures"
+_STUB_BYTES = 1024
 
 
 @dataclass
@@ -110,6 +111,7 @@ class _Search:
         if not path.stat().st_size:
             raise ForeignFileError(f"{path}: the file is empty")
         if is_capture(path):
+            _check_header(path)
             self.sources.captures.append(path)
         elif self._judge is None:
             raise ForeignFileError(f"{path}: not a pcap or pcapng capture")
@@ -142,6 +144,15 @@ class _Search:
 
 class ForeignFileError(InputError):
     """The file is not for this run. A table that is, but has a fault, stops the run even when found in a folder."""
+
+
+def _check_header(path: Path) -> None:
+    """A rotating tcpdump that was killed leaves a stub, which must not stop the run over its folder."""
+    if path.stat().st_size < _STUB_BYTES:
+        try:
+            list(read_captures([path], Tally()))
+        except InputError as error:
+            raise ForeignFileError(str(error)) from error
 
 
 def checked_pipe(name: str) -> str:

@@ -7,6 +7,7 @@ from flowhawk.capture.streams import STDIN
 from flowhawk.detection.captures import PacketRun
 from flowhawk.detection.sources import Sources, checked_pipe
 from flowhawk.model.judge import SKIPPED_CODE, Judge
+from flowhawk.schema.errors import InputError
 from flowhawk.schema.order import start_order
 from flowhawk.sensor.clock import StreamClock, wall_clock
 from flowhawk.sensor.link import LinkWatch
@@ -39,6 +40,8 @@ def watch_log(sensor: Sensor, path: Path) -> None:
     from flowhawk.tables.follow import follow  # Here, as it needs polars.
 
     detector, judge = sensor.detector, sensor.detector.judge
+    if not path.exists():
+        raise InputError(f"{path}: no such file")
     check_outputs(sensor.config, [path])
     with sensor.running(path):
         clock, link, rows = StreamClock(), LinkWatch(str(path), wall_clock()), 0
