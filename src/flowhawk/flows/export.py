@@ -34,7 +34,7 @@ def flow_tables(
     tally = Tally() if tally is None else tally
     rules = [] if labels is None else read_rules(labels)
     unused = set(range(len(rules)))
-    for ended in _ended_flows(read_captures(sources, tally, progress), dialect, tally, stop):
+    for ended in ended_flows(read_captures(sources, tally, progress), dialect, tally, stop):
         tally.read["flows"] += len(ended)
         chosen = first_rules(rules, summaries(ended))
         unused.difference_update(np.unique(chosen).tolist())
@@ -43,8 +43,8 @@ def flow_tables(
         tally.note(f"the rule on line {rules[index].line} of {labels} labels no flow; a time without a zone is UTC")
 
 
-def _ended_flows(
-    batches: Iterable[Packets], dialect: str, tally: Tally, stop: Callable[[], bool]
+def ended_flows(
+    batches: Iterable[Packets], dialect: str, tally: Tally, stop: Callable[[], bool] = lambda: False
 ) -> Iterator[np.ndarray]:
     """ENDED records, gathered into batches that are worth a table's fixed costs. The last may be empty."""
     meter = Meter(dialect, looks=False, ended=True, tally=tally)
