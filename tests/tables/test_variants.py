@@ -8,11 +8,21 @@ import io
 import lzma
 import re
 
+import numpy as np
 import polars as pl
 import pytest
 import zstandard
 
-from tests.tables.builders import cic_cells, cic_rows, csv_bytes, read_whole
+from tests.tables.builders import (
+    cic_cells,
+    cic_rows,
+    csv_bytes,
+    eve_record,
+    json_lines,
+    read_whole,
+    zeek_record,
+    zeek_tsv,
+)
 
 
 def decimal_commas(cells):
@@ -82,6 +92,28 @@ def test_variants_of_public_tables(read, data_dir, sample):
     clean = read(csv_bytes(cells))
     for variant in VARIANTS.values():
         read(variant(cells)).assert_same(clean)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_zeek_fields_saved_as_a_table(read, variant):
+    records = [zeek_record(id_orig_p=40000 + n, ts=1521018007.25 + n) for n in range(6)]
+    cells = [list(records[0]), *([str(value) for value in record.values()] for record in records)]
+    assert np.array_equal(read(VARIANTS[variant](cells), []).flows, read(zeek_tsv(records), []).flows)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [zeek_tsv([zeek_record()] * 2), json_lines([zeek_record()]), json_lines([eve_record()])],
+    ids=["zeek", "zeek-json", "eve"],
+)
+def test_variants_of_logs(read, log):
+    capitals = re.sub(rb'#fields.*|"[\w.]+":', lambda name: name[0].upper(), log)
+    variants = [capitals, codecs.BOM_UTF8 + log, b"Flows, March\n\n" + log, log.replace(b"\n", b"\r\n\r\n")]
+    if b"\t" in log:
+        variants.append(re.sub(rb"(?<=\t0)\.|(?<=\d{10})\.", b",", log).replace(b"\t", b";"))
+    for variant in variants:
+        whole = read(variant, [])
+        assert np.array_equal(whole.flows, read(log, []).flows) and all(whole.usable)
 
 
 def test_thousands_marks(read):

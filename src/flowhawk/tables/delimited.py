@@ -62,6 +62,7 @@ class DelimitedSource(TextSource):
                 parts = self._stretches(lines, layout, distrust=True)
                 parsed = [(part.layout, self._rows(part, numbers, others)) for part in parts]
             layout = parsed[-1][0]
+            self.layout_changed |= layout != self._layout
             yield from (rows for _, rows in parsed)
 
     def _irregular(self, lines: Lines, layout: Layout) -> np.ndarray:

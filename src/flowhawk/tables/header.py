@@ -39,8 +39,8 @@ class Layout:
         rows = list(takewhile(lambda row: any(map(_NUMBER.fullmatch, row)), rows))  # Up to another header.
         width = _commonest([len(row) for row in rows], len(headers))
         filled = _commonest([len(_trimmed(row)) for row in rows], 0)
-        if filled == len(headers) + 1 and _doubles_unnamed(names, rows):
-            headers.insert(names.index("Bwd Segment Size Avg") + 1, DOUBLED)
+        if filled == len(headers) + 1 and (place := _unnamed_double(names, rows)):
+            headers.insert(place, "")
         elif filled > len(cells) or width > MAX_COLUMNS:
             raise InputError(f"{file}: the header has {len(headers)} names, but the rows have {width} cells")
         headers += [""] * (width - len(headers))
@@ -106,9 +106,10 @@ def _commonest(values: Sequence[int], default: int) -> int:
     return Counter(values).most_common(1)[0][0] if values else default
 
 
-def _doubles_unnamed(names: Sequence[str | None], rows: Sequence[list[str]]) -> bool:
-    """One build of CICFlowMeter wrote the doubled column into its rows, and left it out of its header."""
+def _unnamed_double(names: Sequence[str | None], rows: Sequence[list[str]]) -> int:
+    """One build of CICFlowMeter wrote the doubled column into its rows, and not its header. Its place, or else 0."""
     if DOUBLED not in names or "Bwd Segment Size Avg" not in names:
-        return False
-    first, second = names.index(DOUBLED), names.index("Bwd Segment Size Avg") + 1
-    return all(row[first] == row[second] for row in rows if len(row) > len(names))
+        return 0
+    named, neighbour = names.index(DOUBLED), names.index("Bwd Segment Size Avg")
+    first, second = (named, neighbour + 1) if named < neighbour else (named + 1, neighbour)
+    return second * all(row[first] == row[second] for row in rows if len(row) > len(names))

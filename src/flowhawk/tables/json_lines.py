@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from flowhawk.schema.features import name_key
 from flowhawk.tables.cells import Style, to_numbers
 from flowhawk.tables.lines import Lines, TextSource, no_rows
 from flowhawk.tables.names import SURICATA_FIELDS, ZEEK_FIELDS, by_name, column_names, log_kind
@@ -19,8 +20,8 @@ SAMPLE_RECORDS = 1000
 
 # A file may mix kinds of record: the text that marks a record of any kind, and a flow among them.
 _MARKS = {
-    "suricata": (r'"event_type"\s*:', r'"event_type"\s*:\s*"flow"'),
-    "zeek": (r'"(ts|uid)"\s*:', r'"(conn_state|orig_pkts|orig_bytes)"\s*:'),
+    "suricata": (r'(?i)"event_type"\s*:', r'(?i)"event_type"\s*:\s*"flow"'),
+    "zeek": (r'(?i)"(ts|uid)"\s*:', r'(?i)"(conn_state|orig_pkts|orig_bytes)"\s*:'),
 }
 
 
@@ -36,13 +37,16 @@ class JsonSource(TextSource):
             raise NotATableError(f"{path}: is JSON, but not a log with one whole record on each line")
         paths = {".".join(keys): keys for record in records for keys in record if "".join(keys).isprintable()}
         self._kind = log_kind(paths)
-        if "event_type" in paths:
-            self._kind, flows = "suricata", [record for record in records if record.get(("event_type",)) == "flow"]
-            paths = {".".join(keys): keys for record in flows for keys in record if ".".join(keys) in paths}
-            paths |= {name: tuple(name.split(".")) for name in SURICATA_FIELDS}
-        elif self._kind == "zeek" and ("conn_state" in paths or "_path" in paths):
-            given = column_names(list(paths), self.name)  # Both tools leave out a field that has no value.
-            paths |= {name: (name,) for name in ZEEK_FIELDS if name not in given}
+        self._title_lines = self.head.partition(b"{")[0].count(b"\n")
+        lowered, optional = {name.lower(): keys for name, keys in paths.items()}, {}
+        if kind := lowered.get("event_type"):
+            flows = [record for record in records if str(record.get(kind)).lower() == "flow"]
+            paths = {name: keys for name, keys in paths.items() if any(keys in record for record in flows)}
+            self._kind, optional = "suricata", {name: tuple(name.split(".")) for name in SURICATA_FIELDS}
+        elif self._kind == "zeek" and ("conn_state" in lowered or "_path" in lowered):
+            optional = {name: (name,) for name in ZEEK_FIELDS}
+        given = set(map(name_key, paths))  # Both tools leave out a field that has no value.
+        paths |= {name: keys for name, keys in optional.items() if name_key(name) not in given}
         self.headers = by_name(column_names(list(paths), self.name), list(paths))
         self._paths = {name: paths[header] for name, header in self.headers.items()}
 
@@ -50,7 +54,7 @@ class JsonSource(TextSource):
         names = [*numbers, *others]
         for lines in blocks:
             text = pl.Series(lines.block.decode(errors="replace").split("\n")[:-1], dtype=pl.String)
-            empty = text.str.contains(r"^\s*(#|//|$)").to_numpy()
+            empty = text.str.contains(r"^\s*(#|//|$)").to_numpy() | (lines.numbers <= self._title_lines)
             foreign = np.zeros(len(text), bool)
             if self._kind:
                 record, flow = _MARKS[self._kind]

@@ -89,6 +89,8 @@ class TextSource:
 
     unit = "line"
     headers: dict[str, str]
+    layout_changed = False
+    """Whether a header with other columns has been met, so that a line's meaning depends on the lines before it."""
 
     def __init__(self, path: Path, head: bytes) -> None:
         self.path, self.name = path, str(path)
@@ -112,9 +114,9 @@ class TextSource:
             end.damage = "cut off" if isinstance(error, EOFError) else "damaged"
             yield end
 
-    def blocks(self, pieces: Iterable[bytes]) -> Iterator[Lines]:
+    def blocks(self, pieces: Iterable[bytes], first: int = 1) -> Iterator[Lines]:
         """Pieces of the file, cut anywhere, as whole lines. A piece that ends no line gives an empty block."""
-        rest, first = b"", 1
+        rest = b""
         for piece in pieces:
             piece = piece.replace(b"\r", b"\n") if self._ends_with_return else piece
             end = piece.rfind(b"\n") + 1

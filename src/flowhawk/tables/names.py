@@ -9,7 +9,7 @@ from flowhawk.schema.features import name_key, standard_name
 MAX_COLUMNS = 2000
 
 DOUBLED = "Fwd Header Length"
-"""The 2017 files have this column twice; pandas and R number the second one."""
+"""The 2017 files have this column twice; pandas, polars and R number the second one."""
 _ROW_NUMBERS = re.compile(r"unnamed\d+|indexlevel\d+|c0|x")  # What pandas, Spark and R call a saved index.
 
 ZEEK_FIELDS = (
@@ -43,7 +43,9 @@ def column_names(headers: Sequence[str], file: str) -> list[str | None]:
         key = name_key(header)
         name = fields.get(key) or standard_name(header) or header.strip()
         is_index = not key or (_ROW_NUMBERS.fullmatch(key) and (len(key) > 2 or position == 0))
-        is_copy = standard_name(key.rstrip("0123456789")) == DOUBLED and (DOUBLED in names or name != DOUBLED)
+        is_copy = standard_name(key.rstrip("0123456789").removesuffix("duplicated")) == DOUBLED and (
+            DOUBLED in names or name != DOUBLED
+        )
         if is_index or is_copy:
             names.append(None)
         elif name not in names:

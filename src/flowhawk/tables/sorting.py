@@ -1,7 +1,7 @@
 """Putting any number of flows in order of their start, on disk when they do not fit in memory."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO
@@ -9,29 +9,35 @@ from typing import IO
 import numpy as np
 
 from flowhawk.schema.errors import InputError
-from flowhawk.schema.order import start_order, tie_breaks
+from flowhawk.schema.order import tie_breaks
 
 RUN_BYTES = 64 << 20
 """Records are sorted in memory this much at a time."""
 BATCH_RECORDS = 1 << 15
 
+Keys = Sequence[Callable[[np.ndarray], np.ndarray]]
+"""What records are sorted by. Each key orders the ties of those before it."""
+BY_START: Keys = (lambda records: records["flow"]["start"], lambda records: tie_breaks(records["flow"]))
 
-def sort_records(batches: Iterable[np.ndarray], run_bytes: int = RUN_BYTES) -> Iterator[np.ndarray]:
-    """Records that have a "flow" field, in batches, in the order of `start_order`."""
+
+def sort_records(
+    batches: Iterable[np.ndarray], run_bytes: int = RUN_BYTES, keys: Keys = BY_START
+) -> Iterator[np.ndarray]:
+    """Records in sorted batches; by default, those with a "flow" field in the order of `start_order`."""
     with ExitStack() as stack:
         runs: list[_Run] = []
         file = None
         for records, last in _runs(batches, run_bytes):
             if last and not runs:
-                yield from _sorted(records)
+                yield from _sorted(records, keys)
             elif len(records):
                 # A file without a name: no one else can open it, and it is gone however the process ends.
                 with _on_disk():
                     file = file or stack.enter_context(tempfile.TemporaryFile(prefix="flowhawk-"))
-                    runs.append(_Run.write(file, records))
+                    runs.append(_Run.write(file, records, keys))
         if runs:
             del records
-            yield from _merged(runs, run_bytes // 4)
+            yield from _merged(runs, run_bytes // 4, keys)
 
 
 def _runs(batches: Iterable[np.ndarray], size: int) -> Iterator[tuple[np.ndarray, bool]]:
@@ -65,8 +71,8 @@ def _whole(records: np.ndarray) -> np.ndarray:
     return records.view(f"V{records.itemsize}")
 
 
-def _sorted(records: np.ndarray) -> Iterator[np.ndarray]:
-    order = start_order(records["flow"])
+def _sorted(records: np.ndarray, keys: Keys) -> Iterator[np.ndarray]:
+    order = np.lexsort([key(records) for key in reversed(keys)])
     for first in range(0, len(order), BATCH_RECORDS):
         yield _whole(records).take(order[first : first + BATCH_RECORDS]).view(records.dtype)
 
@@ -85,9 +91,9 @@ class _Run:
     front: np.ndarray
 
     @staticmethod
-    def write(file: IO[bytes], records: np.ndarray) -> "_Run":
+    def write(file: IO[bytes], records: np.ndarray, keys: Keys) -> "_Run":
         offset = file.tell()
-        file.writelines(batch.view("u1").data for batch in _sorted(records))
+        file.writelines(batch.view("u1").data for batch in _sorted(records, keys))
         file.flush()
         return _Run(file, offset, len(records), np.empty(0, records.dtype))
 
@@ -99,36 +105,35 @@ class _Run:
             self.left -= len(more)
             self.front = _joined([self.front, more])
 
-    def last_key(self) -> tuple[int, int]:
-        flow = self.front["flow"][-1:]
-        return int(flow["start"][0]), int(tie_breaks(flow)[0])
+    def last_key(self, keys: Keys) -> tuple[np.integer, ...]:
+        return tuple(key(self.front[-1:])[0] for key in keys)
 
-    def take_until(self, start: int, tie_break: int) -> np.ndarray:
-        flows = self.front["flow"]
-        if not len(flows) or flows["start"][0] > start:
+    def take_until(self, last: tuple[np.integer, ...], keys: Keys) -> np.ndarray:
+        if not len(self.front) or keys[0](self.front)[0] > last[0]:
             return self.front[:0]
-        starts = np.ascontiguousarray(flows["start"])
-        first, end = starts.searchsorted(start), starts.searchsorted(start, "right")
-        if first < end:
-            end = first + tie_breaks(flows[first:end]).searchsorted(np.uint64(tie_break), "right")
+        first, end = 0, len(self.front)
+        for key, value in zip(keys, last, strict=True):
+            if first < end:
+                tied = np.ascontiguousarray(key(self.front[first:end]))
+                first, end = first + int(tied.searchsorted(value)), first + int(tied.searchsorted(value, "right"))
         taken, self.front = self.front[:end], self.front[end:]
         return taken
 
 
-def _merged(runs: list[_Run], budget: int) -> Iterator[np.ndarray]:
+def _merged(runs: list[_Run], budget: int, keys: Keys) -> Iterator[np.ndarray]:
     size = max(budget // (len(runs) * runs[0].front.itemsize), 2)
     ready: list[np.ndarray] = []
     while True:
         for run in runs:
             run.fill(size)
         if not any(run.left for run in runs):
-            yield from _sorted(_joined([*ready, *(run.front for run in runs)]))
+            yield from _sorted(_joined([*ready, *(run.front for run in runs)]), keys)
             return
         # Nothing that is still on disk comes before the smallest of the last keys in memory.
-        safe = min(run.last_key() for run in runs if run.left)
-        ready.append(_joined([run.take_until(*safe) for run in runs]))
+        safe = min(run.last_key(keys) for run in runs if run.left)
+        ready.append(_joined([run.take_until(safe, keys) for run in runs]))
         if sum(map(len, ready)) >= min(
             BATCH_RECORDS // 2, size * len(runs)
         ):  # Runs that do not overlap give little at a time.
-            yield from _sorted(_joined(ready))
+            yield from _sorted(_joined(ready), keys)
             ready = []

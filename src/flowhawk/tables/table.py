@@ -52,7 +52,7 @@ class Table:
         self.dialect, self._stored_as = dialect.name, dialect.stored_as
         self._recipe: Recipe = _RECIPES.get(dialect.name) or cic.recipe(dialect)
         self._keys = {name_key(name): name for name in reversed(self.names)}
-        self._options, self._time_facts = options, COARSE_TIME | MINUTE_TIME
+        self._options = options
         self._clocks: dict[str, Clock] = {}
         self._numeric: dict[str, bool] = {}
 
@@ -163,15 +163,18 @@ class Table:
         draft = Draft(pl.DataFrame([frame[self._own(name)].alias(name) for name in names if self.find(name)]))
         start = draft.frame[recipe.start]
         draft.faults.append(Fault(BAD_TIME, start.is_null().to_numpy(), start.name))
-        draft.flows["start"] = starts = start.to_physical().fill_null(0).to_numpy()
+        draft.flows["start"] = start.to_physical().fill_null(0).to_numpy()
         recipe.fill(draft)
-        seconds, minutes = (not (starts % step).any() for step in (SECOND, 60 * SECOND))
-        # A few times can all be round by chance, so they do not overrule the rows before them.
-        facts = COARSE_TIME * seconds | MINUTE_TIME * minutes
-        if start.count():
-            self._time_facts = facts if start.n_unique() > 2 else facts & self._time_facts
-        draft.add_facts(self._time_facts)
+        facts = _precision(start)
+        if facts and start.n_unique() <= 2:  # A few times can all be round by chance.
+            facts &= self._first_precision
+        draft.add_facts(facts)
         return draft
+
+    @cached_property
+    def _first_precision(self) -> int:
+        name = self._own(self._recipe.start)
+        return _precision(self._clock(name).read(self.source.sample([], [name])[name]))
 
     def _count(self, rows: Rows, faults: Iterable[Fault]) -> np.ndarray:
         """Count each unusable row under its first fault, and say which rows are left."""
@@ -191,3 +194,9 @@ class Table:
             for place, column, count in sorted(cases):
                 tally.skip(reason, count, f"{where} {place}" + f", column {column}" * bool(column))
         return usable
+
+
+def _precision(times: pl.Series) -> int:
+    """The facts that say how round all these times are."""
+    counts = times.drop_nulls().to_physical().to_numpy()
+    return sum(fact for fact, step in ((COARSE_TIME, SECOND), (MINUTE_TIME, 60 * SECOND)) if not (counts % step).any())
