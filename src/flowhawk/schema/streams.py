@@ -3,19 +3,28 @@
 import bz2
 import gzip
 import lzma
+import sys
 import zlib
 from collections.abc import Iterator
 from io import BufferedReader
 from typing import Any
 
-import zstandard
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
-DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError, zstandard.ZstdError)
+DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError, zstd.ZstdError)
 """What `decompressed` raises, after the last good bytes, when the file is cut off or damaged."""
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh": bz2.open}
-_ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")  # A frame, or the skippable one that pzstd begins with.
-_ZSTD_STEP = 1024  # Input for one call, which cannot then give more than 32 MiB.
+_OPENERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"\x50\x2a\x4d\x18": zstd.open,  # The skippable frame that pzstd begins with.
+    b"\xfd7zXZ": lzma.open,
+    b"BZh": bz2.open,
+}
+_STEP = 1 << 16  # Decompressed at a time, and so the most that damage can cost of what came before it.
 
 
 def decompressed(raw: BufferedReader, size: int) -> Iterator[bytes]:
@@ -23,20 +32,6 @@ def decompressed(raw: BufferedReader, size: int) -> Iterator[bytes]:
     magic = raw.peek(8)
     if opener := next((opener for start, opener in _OPENERS.items() if magic.startswith(start)), None):
         with opener(raw) as stream:
-            yield from iter(lambda: stream.read1(1 << 16), b"")
-    elif magic.startswith(_ZSTD):
-        yield from _zstd_frames(raw)
+            yield from iter(lambda: stream.read1(_STEP), b"")
     else:
         yield from iter(lambda: raw.read1(size), b"")
-
-
-def _zstd_frames(raw: BufferedReader) -> Iterator[bytes]:
-    # The library's stream reader would end without a word at a cut.
-    frame, unused = None, b""
-    while data := unused or raw.read(_ZSTD_STEP):
-        frame = frame or zstandard.ZstdDecompressor().decompressobj()
-        if piece := frame.decompress(data):
-            yield piece
-        frame, unused = (None, frame.unused_data) if frame.eof else (frame, b"")
-    if frame:
-        raise EOFError
