@@ -95,7 +95,7 @@ class _Cursor:
 
 def _merge(files: list[str | Path], tally: Tally, consumed: Callable[[int], None]) -> Generator[Chunk, None, None]:
     """A capture is opened only when its first packet is due, so rotated files are read one by one."""
-    waiting = deque(sorted(((_first_time(file), file) for file in files), key=lambda pair: (pair[0], str(pair[1]))))
+    waiting = deque(sorted(((first_time(file), file) for file in files), key=lambda pair: (pair[0], str(pair[1]))))
     cursors: list[_Cursor] = []
 
     def chunk_size() -> int:
@@ -124,7 +124,7 @@ def _merge(files: list[str | Path], tally: Tally, consumed: Callable[[int], None
             cursor.chunks.close()
 
 
-def _first_time(file: str | Path) -> int:
+def first_time(file: str | Path) -> int:
     if not is_pipe(file):
         with closing(read_chunks(file, Tally(), lambda: SMALLEST_CHUNK, lambda size: None)) as chunks:
             for chunk in chunks:

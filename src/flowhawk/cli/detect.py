@@ -23,6 +23,7 @@ from flowhawk.cli.options import (
     examples,
     option,
 )
+from flowhawk.cli.spark import Spark, for_spark
 from flowhawk.schema.errors import InputError
 from flowhawk.sensor.signals import Requests, catch_signals
 
@@ -74,6 +75,7 @@ def detect(
     date_order: DateOrder = None,
     timezone: Timezone = None,
     fail_on_alert: Annotated[bool, option("Exit with status 1 if there is an alert.", "--fail-on-alert")] = False,
+    spark: Spark = None,
 ) -> None:
     """Find attacks in captures, flow tables or on a live link."""
     if sources and interface:
@@ -81,6 +83,7 @@ def detect(
     findings = _run(
         sources or [],
         follow,
+        spark,
         file=config,
         allow=allow or (),
         interface=interface,
@@ -146,10 +149,17 @@ def register(app: typer.Typer) -> None:
     )
 
 
-def _run(sources: list[str], follow: bool = False, **options: Any) -> Findings:
+def _run(sources: list[str], follow: bool = False, spark: str | None = None, **options: Any) -> Findings:
     """Signals are caught before the slow imports, so that an early SIGHUP does not kill a sensor."""
     piped = len(sources) == 1 and (sources == ["-"] or Path(sources[0]).is_fifo())
     endless = follow or piped or not sources
+    if spark:
+        if endless or options.get("metrics"):
+            raise InputError("--spark reads files; it does not go with --interface, --follow, --metrics or a pipe")
+        options = for_spark(spark, **options)
+        from flowhawk.spark.detect import detect
+
+        return detect(spark, sources, **options)
     with catch_signals(reloads=endless) as requests:
         from flowhawk.sensor.config import settings
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from flowhawk.cli.options import examples, option
+from flowhawk.cli.spark import Spark, for_spark
 from flowhawk.sensor.signals import Requests, catch_signals
 
 
@@ -20,6 +21,7 @@ def flows(
         str, option("Measure as a data set did: standard, cic2017, cic2018, improved or cicflowmeter4.", metavar="NAME")
     ] = "standard",
     labels: Annotated[Path | None, option("Label each flow by this file of rules.", metavar="RULES")] = None,
+    spark: Spark = None,
 ) -> None:
     """Turn captures into a table of CICFlowMeter's features."""
     from flowhawk.cli.progress import counting
@@ -34,6 +36,12 @@ def flows(
 
     tally = Tally()
     dialect_code(dialect := dialect.lower())
+    if spark:
+        paths = for_spark(spark, captures=captures, output=output, labels=labels)
+        from flowhawk.spark.flows import write_flows
+
+        print_tally(write_flows(spark, dialect=dialect, **paths))
+        return
     sources = find_sources(captures, tally)
     if str(output) != "-":
         check_output(output, [*sources.paths, *filter(None, [labels])])

@@ -33,13 +33,22 @@ def flow_tables(
     """
     tally = Tally() if tally is None else tally
     rules = [] if labels is None else read_rules(labels)
-    unused = set(range(len(rules)))
+    used: set[int] = set()
     for ended in ended_flows(read_captures(sources, tally, progress), dialect, tally, stop):
         tally.read["flows"] += len(ended)
-        chosen = first_rules(rules, summaries(ended))
-        unused.difference_update(np.unique(chosen).tolist())
-        yield table(ended, dialect).with_columns(_label_names(rules).gather(chosen))
-    for index in sorted(unused):
+        yield labelled_table(ended, dialect, rules, used)
+    note_unused(rules, used, labels, tally)
+
+
+def labelled_table(ended: np.ndarray, dialect: str, rules: list[Rule], used: set[int]) -> pl.DataFrame:
+    """`used` gains the number of each rule that labels a flow."""
+    chosen = first_rules(rules, summaries(ended))
+    used.update(np.unique(chosen).tolist())
+    return table(ended, dialect).with_columns(_label_names(rules).gather(chosen))
+
+
+def note_unused(rules: list[Rule], used: set[int], labels: str | Path | None, tally: Tally) -> None:
+    for index in sorted(set(range(len(rules))) - used):
         tally.note(f"the rule on line {rules[index].line} of {labels} labels no flow; a time without a zone is UTC")
 
 

@@ -56,6 +56,15 @@ class HostCounts:
         if self._waiting_flows >= MERGE_AT:
             self._merge()
 
+    def include(self, other: "HostCounts") -> None:
+        """Add flows that were counted elsewhere."""
+        if len(other):
+            self._addresses = np.concatenate([self._addresses, other._addresses], axis=1)
+            self._counts = np.concatenate([self._counts, other._counts], axis=1)
+            self.exact &= other.exact
+            self._waiting.append((np.zeros((4, 0), np.uint64), np.zeros(0, bool)))  # So that there is a merge.
+            self._merge()
+
     def top(self, count: int) -> list[Host]:
         """Watched hosts, then the busiest."""
         self._merge()
@@ -78,7 +87,7 @@ class HostCounts:
         known, sources, targets = np.split(which, np.cumsum([self._addresses.shape[1], len(flagged)]))
         sides = (sources, targets, sources[flagged], targets[flagged])
         counts = np.array([np.bincount(side, minlength=len(keys)) for side in sides], float)
-        counts[:, known] += self._counts
+        counts += [np.bincount(known, row, len(keys)) for row in self._counts]
         self._addresses, self._counts = np.empty((2, len(keys)), np.uint64), counts
         self._addresses[:, which] = addresses
         if len(keys) > self._capacity:

@@ -47,6 +47,11 @@ class ReportSink(Findings):
             self._timeline.add(flows["start"], flagged)
             self._hosts.add(flows, flagged)
 
+    def include(self, timeline: Timeline, hosts: HostCounts) -> None:
+        """Traffic that was counted elsewhere, as on a cluster."""
+        self._timeline.include(timeline)
+        self._hosts.include(hosts)
+
     def close(self, tally: Tally) -> None:
         rows = MOST_ROWS
         while len(page := self._render(tally, rows)) > MOST_BYTES and rows:

@@ -48,8 +48,18 @@ class Timeline:
     def add(self, times: np.ndarray, flagged: np.ndarray) -> None:
         times = times.clip(0, LAST_TIME)
         self.first, self.last = int(times.min(initial=self.first)), int(times.max(initial=self.last))
+        self._count(times, np.array([~flagged, flagged]))
+
+    def include(self, other: "Timeline") -> None:
+        """Add flows that were counted elsewhere."""
+        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
+        self._level = max(self._level, other._level)
+        if len(other._starts):
+            self._count(other._starts, other._counts)
+
+    def _count(self, times: np.ndarray, counts: np.ndarray) -> None:
         starts = np.concatenate([self._starts, times])
-        counts = np.concatenate([self._counts, [~flagged, flagged]], axis=1)
+        counts = np.concatenate([self._counts, counts], axis=1)
         while True:
             starts, which = np.unique(starts - starts % STEPS[self._level], return_inverse=True)
             counts = np.array([np.bincount(which, row) for row in counts])

@@ -1,0 +1,141 @@
+"""`detect` on a cluster. Only alerts and counts come to the driver, which feeds the ordinary sinks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from flowhawk.detection.captures import PacketScreen
+from flowhawk.detection.sources import Sources
+from flowhawk.detection.tables import screened
+from flowhawk.outputs.findings import Findings
+from flowhawk.outputs.report import ReportSink
+from flowhawk.outputs.terminal import TerminalSink
+from flowhawk.outputs.verdicts import VerdictSink
+from flowhawk.schema.errors import InputError
+from flowhawk.schema.tally import Tally
+from flowhawk.sensor.batch import Batch
+from flowhawk.sensor.config import settings
+from flowhawk.sensor.sinks import Outputs, check_outputs, output_files
+from flowhawk.spark.blocks import Block, Blocks, for_each, report, reports, together
+from flowhawk.spark.judging import AFTER_CAPTURES, VERDICT_PARCEL, VERDICTS, Judging, Raised, Traffic
+from flowhawk.spark.looks import screened_flows
+from flowhawk.spark.packets import STEPPING, Stream, metered
+from flowhawk.spark.parcels import PIECE_BITS, in_turn, unwrapped
+from flowhawk.spark.places import rename
+from flowhawk.spark.splitting import add_tally, split_if_possible
+from flowhawk.spark.store import Name, Store, reaching
+from flowhawk.spark.tables import Piece, pieces_of
+from flowhawk.spark.writing import Destination
+
+
+def detect(master: str, sources: Sequence[Name], verdicts: Name | None = None, **options: Any) -> Findings:
+    """`options` are those of `sensor.config.settings`. The results are shown as a run on one machine shows them."""
+    with reaching(master) as store:
+        inputs = store.inputs(sources)
+        options |= {name: store.small_input(options.get(name)) for name in ("file", "model", "baseline")}
+        options |= {name: store.small_output(options.get(name)) for name in ("eve", "report")}
+        config = settings(**options)
+        if config.evidence or config.eve_flows:
+            unfit = "--evidence" if config.evidence else "eve_flows"
+            raise InputError(f"{unfit} needs every packet in one process; leave it out, or leave out --spark")
+        verdicts = verdicts or config.verdicts
+        batch = Batch(inputs, replace(config, verdicts=None))
+        rename(batch.tally, store.prefixes)
+        check_outputs(batch.config, batch.sources.paths)
+        if verdicts and Path(verdicts).resolve() in map(Path.resolve, output_files(batch.config)):
+            raise InputError(f"{verdicts}: is given for two outputs")
+        run = _Run(store, batch, Destination(store, verdicts, batch.sources.paths) if verdicts else None)
+        with Outputs() as outputs:
+            outputs.open(batch.config, Sources(), batch.titles)
+            outputs.add(terminal := TerminalSink(stdout_taken=config.takes_stdout))
+            _deliver(split_if_possible(run.job, batch.tally), outputs, batch.tally)
+            outputs.close(batch.tally)
+    return terminal
+
+
+class _Run:
+    def __init__(self, store: Store, batch: Batch, destination: Destination | None) -> None:
+        self._store, self._batch, self._destination = store, batch, destination
+        self._policy = batch.config.policy(batch.judge.names[2:])
+        if batch.sources.captures:
+            PacketScreen(batch.judge, Tally())  # Refuses a model that cannot judge captures.
+
+    def job(self, whole: Collection[str]) -> list[Any]:
+        store, config, sources, judge = self._store, self._batch.config, self._batch.sources, self._batch.judge
+        pieces = pieces_of(store, sources.tables, config.date_order, config.timezone, whole)
+        parts = store.cluster.partitions(sum(store.place(path).size for path in sources.paths))
+        with self._destination.drafted(len(pieces) or parts) if self._destination else nullcontext() as drafts:
+            judging = Judging(judge.model, judge.baseline, judge.sensitivity, parts, policy=self._policy)
+            judging = replace(judging, verdict_parts=drafts.parts if drafts else 0, traffic=bool(config.report))
+            blocks = together([*self._captures(judging, STEPPING not in whole), *self._tables(judging, pieces)])
+            if drafts:
+                shape = {"with_flows": sources.has_flows, "with_source": sources.several_tables}
+                names = [piece.place.name for piece in pieces]
+                blocks = drafts.write(blocks, VERDICTS, partial(_write_verdicts, judge.names, names, shape))
+            return reports(blocks)
+
+    def _captures(self, judging: Judging, split: bool) -> Iterator[DataFrame]:
+        if captures := self._batch.sources.captures:
+            judging = replace(judging, of_tables=False)
+            yield judging.judged(metered(self._store, captures, judging.parts, partial(_meter, judging), split))
+
+    def _tables(self, judging: Judging, pieces: list[Piece]) -> Iterator[DataFrame]:
+        """As on one machine, the tables that one tool wrote are one timeline."""
+        tables = self._batch.sources.tables
+        timelines: dict[str | None, list[Piece]] = {}
+        for piece in pieces:
+            timelines.setdefault(tables[piece.table].dialect if tables[piece.table].has_flows else None, []).append(
+                piece
+            )
+        judging = replace(judging, shapes=list({(table.dialect, table.names, table.has_flows) for table in tables}))
+        for dialect, own in timelines.items():
+            entered = for_each(self._store.cluster.session, own, partial(_screen, judging))
+            yield judging.judged(entered) if dialect else entered
+
+
+def _meter(judging: Judging, stream: Stream, tally: Tally) -> Blocks:
+    return judging.enter(screened_flows(stream, judging.judge(), tally))
+
+
+def _screen(judging: Judging, piece: Piece) -> Blocks:
+    tally, judge = Tally(), judging.judge()
+    with piece.opened(tally) as table:
+        yield from judging.enter_rows(screened(table, judge, piece.number << PIECE_BITS), judge.names, table.has_flows)
+    yield report(tally, piece.number)
+
+
+def _write_verdicts(
+    names: tuple[str, ...], files: list[str], shape: dict[str, bool], blocks: Blocks, path: Path
+) -> list[Block]:
+    sink = VerdictSink(path, **shape)
+    for parcels in in_turn(blocks, VERDICT_PARCEL):
+        pieces = np.where(parcels["time"] == AFTER_CAPTURES, parcels["place"] >> PIECE_BITS, -1)
+        firsts = np.flatnonzero(np.diff(pieces, prepend=-2))
+        for piece, records in zip(pieces[firsts], np.split(unwrapped(parcels), firsts[1:]), strict=True):
+            sink.verdicts(records, names, shape["with_flows"], files[piece] if piece >= 0 else "")
+    sink.close(Tally())
+    return []
+
+
+def _deliver(results: list[Any], outputs: Outputs, tally: Tally) -> None:
+    alerts = [alert for result in results if isinstance(result, Raised) for alert in result.alerts]
+    for alert in sorted(alerts, key=lambda alert: (alert.end, alert.incident, alert.update)):
+        for sink in outputs.sinks:
+            sink.alert(alert)
+    for result in results:
+        if isinstance(result, Tally):
+            add_tally(tally, result)
+        for sink in outputs.sinks:
+            if isinstance(result, Findings) and isinstance(sink, Findings):
+                sink.verdict_counts += result.verdict_counts
+                sink.unaddressed += result.unaddressed
+            elif isinstance(result, Traffic) and isinstance(sink, ReportSink):
+                sink.include(result.timeline, result.hosts)
