@@ -57,3 +57,8 @@ def test_two_interfaces_may_have_clocks_an_hour_apart():
 def test_years_of_silence_change_no_time():
     sent = [udp(n * YEAR, sport=n) for n in range(4)]
     assert metered(sent).looks["start"].tolist() == [packet.time for packet in sent]
+
+
+def test_no_step_back_is_mistaken_for_the_jump_that_ends_all_flows():
+    for step in range(5, 200, 5):
+        assert len(metered([udp(step, sport=1), udp(0, sport=2), udp(0.1, sport=3)], capacity=9).ended) == 3

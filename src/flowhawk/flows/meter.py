@@ -102,6 +102,7 @@ class Meter:
         if len(self._held):
             yield from self._release(int(self._held[0]["time"]))
         if self._clock[0]["started"]:
+            self._clock["other_shift"] = self._clock["shift"]  # The last tick must not pass for a second clock's.
             yield from self._tick(self.now + LONGEST_STAY + 1)
 
     def _tick(self, now: int) -> Iterator[Metered]:
