@@ -1,11 +1,16 @@
-"""Henry's network in Keras, timed at one setting. `benchmarks/training.py` runs it in Keras's own environment."""
+"""Henry's network in Keras, timed at one setting. `suites/training.py` runs it in Keras's own environment."""
 
 import json
+import os
 import sys
 import time
 
-import keras
 import numpy as np
+
+# On one core, XLA starts no pool of threads to spin; this is Keras's best in CPU time.
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+import keras  # noqa: E402
 
 rows_file, batch_size, unroll, compiled = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "1", sys.argv[4] == "1"
 with np.load(rows_file) as arrays:

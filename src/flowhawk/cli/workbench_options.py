@@ -34,7 +34,7 @@ Balance = Annotated[str | None, option("How rare classes are raised.", metavar="
 Convolutions = Annotated[str | None, option("The filters of each convolutional layer.", metavar="N,N...")]
 Recurrent = Annotated[str | None, option("The units of each recurrent layer.", metavar="N,N...")]
 Dense = Annotated[str | None, option("The units of each dense layer.", metavar="N,N...")]
-Optimiser = Annotated[str | None, option("A network's optimiser.", metavar="adam|adagrad|rmsprop|adamax")]
+Optimiser = Annotated[str | None, option("A network's optimiser.", metavar="adam|adagrad|rmsprop|adamax|muon")]
 LearningRate = Annotated[float | None, option("Of a network or XGBoost.", metavar="RATE")]
 BatchSize = Annotated[int | None, option("Rows in each of a network's steps.", metavar="N")]
 Epochs = Annotated[int | None, option("Passes over the rows; by default, fewer for more rows.", metavar="N")]

@@ -17,6 +17,7 @@ from flowhawk.schema.errors import InputError
 from flowhawk.training.checkpoints import Checkpoint, State
 from flowhawk.training.dataset import BLOCK_ROWS
 from flowhawk.training.examples import Examples
+from flowhawk.training.optimisers import optimiser_for
 from flowhawk.training.recipe import Recipe
 from flowhawk.training.watcher import Watcher
 
@@ -43,7 +44,7 @@ def train_network(
 ) -> list[dict[str, Any]]:
     """Train in place. Returns each epoch's figures."""
     device = choose_device(recipe.device)
-    state = State(network.to(device), _optimiser(network, recipe))
+    state = State(network.to(device), optimiser_for(network, recipe))
     if checkpoint and checkpoint.restore(state):
         watcher.say(f"Resuming after epoch {len(state.history)}, from {checkpoint.path}.")
     rank, processes = (distributed.get_rank(), distributed.get_world_size()) if _shared() else (0, 1)
@@ -90,16 +91,6 @@ def train_network(
 def predict(network: nn.Module, scaled: np.ndarray, batch_size: int = PREDICTED_ROWS) -> np.ndarray:
     rows = torch.from_numpy(scaled).to(next(network.parameters()).device)
     return torch.cat([network.eval()(batch).softmax(dim=1) for batch in rows.split(batch_size)]).cpu().numpy()
-
-
-def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    settings: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
-    if recipe.optimiser == "adam":
-        return torch.optim.AdamW(network.parameters(), betas=(0.9, 0.98), fused=True, **settings)
-    # These add the decay to the gradient, where AdamW's amount would swamp it.
-    settings["weight_decay"] *= 1e-4
-    kinds = {"adagrad": torch.optim.Adagrad, "rmsprop": torch.optim.RMSprop, "adamax": torch.optim.Adamax}
-    return kinds[recipe.optimiser](network.parameters(), foreach=True, **settings)
 
 
 def _batches(examples: Examples, rows: np.ndarray, size: int, device: torch.device) -> Iterator[tuple[Tensor, ...]]:

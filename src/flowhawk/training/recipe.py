@@ -9,7 +9,7 @@ from typing import Any
 
 from flowhawk.schema.errors import InputError
 
-OPTIMISERS = ("adam", "adagrad", "rmsprop", "adamax")
+OPTIMISERS = ("adam", "adagrad", "rmsprop", "adamax", "muon")
 SCALINGS = ("log", "standard", "minmax")
 BALANCES = ("none", "weights", "oversample", "partial")
 DEVICES = ("auto", "cpu", "cuda")
@@ -79,16 +79,17 @@ _DEFAULTS = (
         "hybrid",
         balance="partial",
         dense=(128, 128),
-        learning_rate=3e-3,
+        optimiser="muon",
+        learning_rate=5e-3,
         anneal=True,
         weight_decay=0.05,
-        batch_size=512,
+        batch_size=1024,
         row_budget=5_000_000,
         patience=20,
     ),
     _HENRY,
     replace(_HENRY, architecture="cnn-lstm"),
-    Recipe("hcrnn", balance="oversample", convolutions=(32, 32), recurrent=(64,), dense=(64,), learning_rate=3e-3),
+    Recipe("hcrnn", balance="partial", convolutions=(32, 32), recurrent=(64,), dense=(64,), learning_rate=3e-3),
     Recipe("logistic"),
     Recipe("tree", depth=30),
     Recipe("xgboost", drop_duplicates=False, learning_rate=0.3),

@@ -35,7 +35,7 @@ Space = dict[str, tuple[Any, ...]]
 _NETWORKS: Space = {
     "optimiser": OPTIMISERS,
     "learning_rate": (0.001, 0.005, 0.03),
-    "batch_size": (128, 256, 512),
+    "batch_size": (128, 256, 1024),
     "width": (50, 100, 150),  # Every layer's size, in percent of the recipe's.
 }
 _BASELINES: dict[str, Space] = {

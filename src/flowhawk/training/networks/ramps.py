@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from flowhawk.training.optimisers import fast_type
+
 RAMPS = 512
 FOREST_TREES = 24
 NARROWEST = 1e-6
@@ -55,8 +57,9 @@ class RampNetwork(nn.Module):
         self.register_buffer("slopes", 1 / (ends - starts)[:, None])
         self.register_buffer("means", self.embed(torch.from_numpy(sample[:4096])).mean(dim=1))
         self.first = nn.Linear(len(ramps), dense[0])
-        layers = [(nn.ReLU(), nn.Linear(*sizes)) for sizes in pairwise((*dense, classes))]
-        self.rest = nn.Sequential(*(layer for pair in layers for layer in pair))
+        layers = [(nn.ReLU(), nn.Linear(*sizes)) for sizes in pairwise(dense)]
+        self.hidden = nn.Sequential(*(layer for pair in layers for layer in pair), nn.ReLU())
+        self.last = nn.Linear(dense[-1], classes)
 
     def embed(self, rows: Tensor) -> Tensor:
         """[ramp, row]: this way round, picking a ramp's input is one copy."""
@@ -65,4 +68,7 @@ class RampNetwork(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         # Centring the ramps speeds training; it is done on the bias, where it costs nothing.
         bias = self.first.bias - self.first.weight @ self.means
-        return self.rest(torch.addmm(bias, self.embed(rows).T, self.first.weight.T))
+        embedded, kind = self.embed(rows), fast_type(rows.device) if self.training else rows.dtype
+        with torch.autocast("cpu", enabled=kind == torch.bfloat16):
+            hidden = self.hidden(torch.addmm(bias, embedded.T, self.first.weight.T))
+        return self.last(hidden.float())
