@@ -4,11 +4,11 @@ import random
 import socket
 import ssl
 import struct
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from threading import Event
 
 from lab.servers.site import ASSETS, PAGES
 from lab.servers.web import Site
@@ -45,13 +45,21 @@ def request(connection: HTTPConnection, path: str, body: bytes | None = None, pa
 
 
 def fetch(
-    site: Site, *paths: str, body: bytes | None = None, padding: int = 0, source: str = "", pause: float = 0
+    site: Site,
+    *paths: str,
+    body: bytes | None = None,
+    padding: int = 0,
+    source: str = "",
+    pause: float = 0,
+    until: Event | None = None,
 ) -> None:
-    """Make these requests on one connection, and close it."""
+    """Make these requests on one connection, or as many as fit before `until` is set, and close it."""
+    until = until or Event()
     with closing(http_connection(site, source)) as connection:
         for path in paths:
             request(connection, path, body, padding)
-            time.sleep(pause)
+            if until.wait(pause):
+                return
 
 
 def load_page(rng: random.Random, sites: list[Site], source: str = "") -> list[HTTPConnection]:

@@ -136,7 +136,7 @@ def web_login_guessing(stage: Stage) -> Plan:
         padding = stage.choose.one("padding", (0, 120, 450, 900))
         batches = {guesser.words[n]: guesser.words[n : n + each] for n in range(0, len(guesser.words), each)}
         guesser.words = list(batches)
-        work = partial(_post_many, site, form, batches, padding)
+        work = partial(_post_many, stage, site, form, batches, padding)
     else:
         work = {
             "ffuf": f"ffuf -s -w {file} -t {workers} -X POST -d {form}FUZZ -fr '{REFUSAL}' -u {url}",
@@ -149,7 +149,9 @@ def _post_once(stage: Stage, url: str, form: str, word: str) -> None:
     stage.launch(f"{ONE_REQUEST[stage.tool]} {form}{word} {url}", check=False)
 
 
-def _post_many(site: Site, form: str, batches: dict[str, list[str]], padding: int, first: str) -> None:
+def _post_many(stage: Stage, site: Site, form: str, batches: dict[str, list[str]], padding: int, first: str) -> None:
     with closing(http_connection(site)) as connection:
         for word in batches[first]:
             request(connection, "/login", (form + word).encode(), padding)
+            if stage.over.is_set():
+                return

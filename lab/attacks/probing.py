@@ -51,7 +51,7 @@ def path_probing(stage: Stage) -> Plan:
             if stage.tool == "curl":
                 stage.launch(f"curl -gsk -o /dev/null {site.url}/{words[first]}", check=False)
             else:
-                fetch(site, *(f"/{word}" for word in words[first : first + each]), padding=padding)
+                fetch(site, *(f"/{word}" for word in words[first : first + each]), padding=padding, until=stage.over)
 
         action = partial(stage.in_parallel, probe, range(0, len(words), each), choose.option("workers", (1, 1, 4, 16)))
     return Plan(action, stage.attack("web", site.port), proof=site.requests, min_proof=60, seconds=30, flow_gap=gap)

@@ -60,7 +60,7 @@ def batch_job(stage: Stage) -> Plan:
     if stage.tool == "python":
         workers = choose.one("workers", (1, 1, 2, 4))
         body = bytes(choose.count("body", 100, 8_000)) if choose.chance("upload", 0.4) else None
-        work = partial(fetch, site, body=body, padding=choose.count("padding", 60, 1_200))
+        work = partial(fetch, site, until=stage.over, body=body, padding=choose.count("padding", 60, 1_200))
         pause = choose.span("pause", 0.003, 0.08)
         action = partial(stage.in_parallel, lambda n: work(*paths[n::workers], pause=pause), range(workers), workers)
     elif stage.tool == "curl":
