@@ -1,7 +1,7 @@
 """`train`, `evaluate`, `tune`, `reproduce` and `info`."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +10,7 @@ import typer
 from flowhawk.cli import options as shared
 from flowhawk.cli import workbench_options as own
 from flowhawk.cli.options import examples, option
+from flowhawk.cli.spark import Spark, for_spark
 
 
 def train(
@@ -40,12 +41,13 @@ def train(
     depth: own.Depth = None,
     date_order: shared.DateOrder = None,
     timezone: shared.Timezone = None,
+    spark: Spark = None,
 ) -> None:
     """Train a model on labelled flows. A killed run resumes when it is started again."""
     options = own.given(locals())
     from flowhawk.training.train import train
 
-    _print_model(train(**options), output)
+    _print_model(_run(train, **options), output)
 
 
 def evaluate(
@@ -66,12 +68,13 @@ def evaluate(
     seed: own.Seed = None,
     date_order: shared.DateOrder = None,
     timezone: shared.Timezone = None,
+    spark: Spark = None,
 ) -> None:
     """Measure a model on labelled flows, or cross-validate an architecture."""
     options = own.given(locals())
     from flowhawk.training.evaluate import evaluate
 
-    _print_result(evaluate(**options))
+    _print_result(_run(evaluate, **options))
 
 
 def tune(
@@ -95,12 +98,13 @@ def tune(
     epochs: own.Epochs = None,
     date_order: shared.DateOrder = None,
     timezone: shared.Timezone = None,
+    spark: Spark = None,
 ) -> None:
     """Search for the best settings, then train with them. Those that you give stay fixed. It resumes, too."""
     options = own.given(locals())
     from flowhawk.training.tune import tune
 
-    _print_model(tune(**options), output)
+    _print_model(_run(tune, **options), output)
 
 
 def reproduce(
@@ -129,6 +133,15 @@ def info(
     from flowhawk.training.info import describe
 
     _print_sections(describe(load_model(model)))
+
+
+def _run(command: Callable[..., Any], spark: str | None = None, **options: Any) -> Any:
+    if not spark:
+        return command(**options)
+    options = for_spark(spark, **options)
+    from flowhawk.spark.workbench import on_cluster
+
+    return on_cluster(spark, command, **options)
 
 
 def _print_model(model: Any, output: Path) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +19,11 @@ from flowhawk.training.dataset import Dataset, hashes_of, label_key
 from flowhawk.training.fingerprint import known_share
 from flowhawk.training.metrics import headline
 from flowhawk.training.preflight import check_outputs, part_options, training_data
-from flowhawk.training.reading import Reading, open_tables, read_dataset
+from flowhawk.training.reading import Reading, open_tables
 from flowhawk.training.recipe import Recipe, check_range, recipe_for
 from flowhawk.training.results import Json
 from flowhawk.training.scoring import Comparison
+from flowhawk.training.site import HERE, Site
 from flowhawk.training.trials import Trial, pooled, run_trial, score_model
 from flowhawk.training.watcher import Watcher
 
@@ -38,6 +41,7 @@ def evaluate(
     json: str | Path | None = None,
     report: str | Path | None = None,
     quiet: bool = False,
+    site: Site = HERE,
     **options: Any,
 ) -> Json:
     """Score a model, the bundled one by default, on a path, a folder, a frame, or a list of those.
@@ -53,13 +57,13 @@ def evaluate(
         if unused := [*choices, *(option for option in ("keep", "drop") if getattr(reading, option))]:
             raise InputError(f"{unused[0]} is for training new models: add --folds, --split or --arch")
         scored = model if isinstance(model, Model) else load_model(model)
-        run, extra = _score(scored, tables, reading, watcher, name), []
+        run, extra = _score(scored, tables, reading, watcher, name, site), []
     else:
         recipe = _recipe(model, arch, choices)
         if folds is not None:
             check_range("folds", folds, 2, splits.MAX_FOLDS)
-        dataset = training_data(tables, reading, recipe, split or "rows", watcher, folds or 2)
-        trials = _cross_validate(dataset, recipe, folds, split or "rows", watcher)
+        dataset = training_data(tables, reading, recipe, split or "rows", watcher, folds or 2, site)
+        trials = _cross_validate(dataset, recipe, folds, split or "rows", watcher, site)
         run, extra = pooled(trials, name, recipe.architecture, dataset), [_folds_table(trials)] if folds else []
         run["folds"] = [_fold_figures(trial) for trial in trials]
     shown = [results.figures_table(run), results.classes_table(run), *extra]
@@ -69,25 +73,29 @@ def evaluate(
     return result
 
 
-def _score(model: Model, tables: Sequence[Table], reading: Reading, watcher: Watcher, name: str) -> Json:
+def _score(model: Model, tables: Sequence[Table], reading: Reading, watcher: Watcher, name: str, site: Site) -> Json:
     judge = RowJudge(model.rows) if model.rows else None
     hosts_only = [number for number, table in enumerate(tables) if not _rows_fit(model, judge, table, watcher)]
     if len(hosts_only) == len(tables):
         judge = None
     inputs, text_inputs = (judge.inputs, judge.text_inputs) if judge else ((), frozenset[str]())
-    dataset = read_dataset(tables, replace(reading, binary=False), watcher, inputs, text_inputs, bool(model.hosts))
+    dataset = site.read(tables, replace(reading, binary=False), watcher, inputs, text_inputs, bool(model.hosts))
     if judge and not reading.benign:  # A label keeps the meaning that it had in training.
         trained = dict(zip(map(label_key, judge.classes), judge.families, strict=True))
         dataset.families = [
             trained.get(label_key(c), f) for c, f in zip(dataset.classes, dataset.families, strict=True)
         ]
     dataset = dataset.binary() if reading.binary else dataset
+    return site.one(dataset, partial(_scored, model, judge is not None, hosts_only, name), watcher)
+
+
+def _scored(model: Model, by_rows: bool, hosts_only: list[int], name: str, dataset: Dataset, watcher: Watcher) -> Json:
     level, seen = Comparison.of(model, dataset).level, 0.0
     if level in _LEVELS:
         watcher.note(_LEVELS[level])
     if BENIGN not in dataset.families:
         watcher.note("No label means benign, so there is no false alarm rate; --benign names the one that does.")
-    if judge and model.rows and "fingerprint" in model.rows.settings:
+    if by_rows and model.rows and "fingerprint" in model.rows.settings:
         hashes = hashes_of(dataset.blocks(np.arange(len(dataset))))
         if seen := known_share(model.rows.settings["fingerprint"], hashes):
             watcher.note(
@@ -121,18 +129,21 @@ def _recipe(model: str | Path | Model | None, arch: str | None, choices: dict[st
     return recipe_for(pattern.architecture, **pattern.provenance.get("recipe", {}) | {"device": "auto"} | choices)
 
 
-def _cross_validate(dataset: Dataset, recipe: Recipe, folds: int | None, by: str, watcher: Watcher) -> list[Trial]:
+def _cross_validate(
+    dataset: Dataset, recipe: Recipe, folds: int | None, by: str, watcher: Watcher, site: Site
+) -> list[Trial]:
+    return list(site.each(dataset, [partial(_fold, recipe, folds, by, fold) for fold in range(folds or 1)], watcher))
+
+
+def _fold(recipe: Recipe, folds: int | None, by: str, fold: int, dataset: Dataset, watcher: Watcher) -> Trial:
     if folds:
-        parts = list(splits.folds(dataset, folds, by, recipe.seed))
+        part = next(islice(splits.folds(dataset, folds, by, recipe.seed), fold, None))
         watcher.note(f"{folds} new models were each scored on the fold that it had not seen, split by {by}.")
     else:
-        parts = [splits.hold_out(dataset, TEST_SHARE, by, recipe.seed)]
-        watcher.note(f"A new model was scored on {len(parts[0][1]):,} rows held out from it, split by {by}.")
-    trials = []
-    for number, part in enumerate(parts, 1):
-        watcher.stage(f"Training {recipe.architecture} on {len(part[0]):,} rows ({number} of {len(parts)}).")
-        trials.append(run_trial(dataset, part, recipe, watcher))
-    return trials
+        part = splits.hold_out(dataset, TEST_SHARE, by, recipe.seed)
+        watcher.note(f"A new model was scored on {len(part[1]):,} rows held out from it, split by {by}.")
+    watcher.stage(f"Training {recipe.architecture} on {len(part[0]):,} rows ({fold + 1} of {folds or 1}).")
+    return run_trial(dataset, part, recipe, watcher)
 
 
 def _fold_figures(trial: Trial) -> Json:

@@ -63,19 +63,40 @@ class Examples:
         return np.concatenate(values), np.concatenate(labels)
 
 
-def prepare(dataset: Dataset, rows: np.ndarray, recipe: Recipe) -> Examples:
-    """Fit each step of preprocessing on these rows, and on no others."""
-    if recipe.drop_duplicates:
-        rows = np.sort(distinct_rows(dataset, rows)[0])
+@dataclass
+class Survey:
+    """What preprocessing needs to know of all the training rows."""
+
+    ranges: Ranges
+    statistics: Statistics
+    sizes: np.ndarray
+    """Of the classes."""
+
+
+def counted_rows(dataset: Dataset, rows: np.ndarray, recipe: Recipe) -> np.ndarray:
+    return np.sort(distinct_rows(dataset, rows)[0]) if recipe.drop_duplicates else rows
+
+
+def ranges_of(dataset: Dataset, rows: np.ndarray) -> Ranges:
     text_columns = [position for position, name in enumerate(dataset.inputs) if name in dataset.texts]
-    ranges = reduce(add, (Ranges.of(block, text_columns) for block in dataset.blocks(rows)))
+    return reduce(add, (Ranges.of(block, text_columns) for block in dataset.blocks(rows)))
+
+
+def survey_of(dataset: Dataset, rows: np.ndarray, ranges: Ranges) -> Survey:
     statistics = reduce(add, (Statistics.of(block, ranges) for block in dataset.blocks(rows)))
+    return Survey(ranges, statistics, np.bincount(dataset.labels[rows], minlength=len(dataset.classes)))
+
+
+def prepare(dataset: Dataset, rows: np.ndarray, recipe: Recipe, survey: Survey | None = None) -> Examples:
+    """Fit each step of preprocessing on these rows, and on no others; or on those that `survey` covers."""
+    rows = counted_rows(dataset, rows, recipe)
+    survey = survey or survey_of(dataset, rows, ranges_of(dataset, rows))
+    ranges, statistics = survey.ranges, survey.statistics
     columns = kept_columns(ranges, statistics, recipe.pearson)
     if not columns:
         raise InputError("no column varies across the training rows, so there is nothing to learn from")
     scaling = fit_scaling(ranges, statistics, columns, recipe.scaling)
-    sizes = np.bincount(dataset.labels[rows], minlength=len(dataset.classes))
-    draws, weights = balance(sizes, recipe.balance)
+    draws, weights = balance(survey.sizes, recipe.balance)
     return Examples(dataset, rows, columns, scaling, draws.astype(np.float32)[dataset.labels[rows]], weights)
 
 

@@ -1,6 +1,7 @@
 """From labelled rows to a model."""
 
 import hashlib
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from flowhawk.model.file import Model, Part
 from flowhawk.training.architectures import classifier_for
 from flowhawk.training.checkpoints import Checkpoint
 from flowhawk.training.dataset import Dataset, hashes_of
-from flowhawk.training.examples import Examples, prepare
+from flowhawk.training.examples import Examples, Survey, prepare
 from flowhawk.training.fingerprint import fingerprint
 from flowhawk.training.loop import choose_device
 from flowhawk.training.recipe import Recipe
@@ -24,16 +25,34 @@ SAME_METER = {"cic2017", "cic2018"}
 """Dialects that differ so little that a model of one accepts the other."""
 
 
+@dataclass
+class HeadStart:
+    """What a cluster has done of a fit."""
+
+    survey: Survey
+    network: tuple[bytes, list[dict[str, Any]]] | None = None
+    """The exported graph and its history, if the architecture trains data-parallel."""
+
+
 def fit_model(
-    dataset: Dataset, split: Split, recipe: Recipe, watcher: Watcher, checkpoint_path: Path | None = None
+    dataset: Dataset,
+    split: Split,
+    recipe: Recipe,
+    watcher: Watcher,
+    checkpoint_path: Path | None = None,
+    head_start: HeadStart | None = None,
 ) -> Model:
     """Fit on the split's first rows. The others are for early stopping, and the host network's threshold."""
     device = choose_device(recipe.device)
-    training = prepare(dataset, split[0], recipe)
-    classifier = classifier_for(recipe)
-    checkpoint = Checkpoint(checkpoint_path, run_key(dataset, split, recipe)) if checkpoint_path else None
-    history = classifier.fit(training, training.held_out(split[1]), watcher, checkpoint)
-    model = Model(recipe.architecture, rows_part(classifier.export(), training, np.concatenate(split)))
+    training = prepare(dataset, split[0], recipe, head_start.survey if head_start else None)
+    if head_start and head_start.network:
+        graph, history = head_start.network
+    else:
+        classifier = classifier_for(recipe)
+        checkpoint = Checkpoint(checkpoint_path, run_key(dataset, split, recipe)) if checkpoint_path else None
+        history = classifier.fit(training, training.held_out(split[1]), watcher, checkpoint)
+        graph = classifier.export()
+    model = Model(recipe.architecture, rows_part(graph, training, np.concatenate(split)))
 
     if recipe.architecture == "hybrid" and dataset.flows is not None and dataset.has_flows:
         from flowhawk.training.hosts.fit import fit_hosts

@@ -12,6 +12,7 @@ from flowhawk.tables.table import Table
 from flowhawk.training.dataset import Dataset
 from flowhawk.training.reading import Reading, read_for_training
 from flowhawk.training.recipe import Recipe, check_choice
+from flowhawk.training.site import HERE, Site
 from flowhawk.training.splits import SPLITS, check_classes
 from flowhawk.training.watcher import Watcher
 
@@ -42,7 +43,13 @@ def check_outputs(outputs: Sequence[str | Path | None], tables: Sequence[Table],
 
 
 def training_data(
-    tables: Sequence[Table], reading: Reading, recipe: Recipe, split: str, watcher: Watcher, parts: int = 2
+    tables: Sequence[Table],
+    reading: Reading,
+    recipe: Recipe,
+    split: str,
+    watcher: Watcher,
+    parts: int = 2,
+    site: Site = HERE,
 ) -> Dataset:
     """Read the tables, once it is sure that they can be trained on here."""
     check_choice("split", split, SPLITS)
@@ -52,8 +59,8 @@ def training_data(
 
         choose_device(recipe.device)
     flows = recipe.architecture == "hybrid" or split in ("time", "host")
-    dataset = read_for_training(tables, reading, watcher, flows)
-    for note in check_classes(dataset, parts):
+    dataset = read_for_training(tables, reading, watcher, flows, site.read)
+    for note in site.one(dataset, lambda rows, _: check_classes(rows, parts), watcher):
         watcher.note(note)
     if len(dialects := sorted({table.dialect for table in tables} - {"cic2017"})) > 1:
         watcher.note(f"The files were measured in different ways ({', '.join(dialects)}); the model accepts each.")

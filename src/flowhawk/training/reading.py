@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -43,6 +43,11 @@ class Reading:
     timezone: str | None = None
 
 
+class UnlabelledError(InputError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path}: no usable row has a label; `flowhawk flows --labels` gives them")
+
+
 def open_tables(data: Any, reading: Reading) -> list[Table]:
     """`data` is a path, a folder, a polars or pandas frame, or a list of those."""
     tally, tables = Tally(), list[Table]()
@@ -73,7 +78,13 @@ def _files(path: Path, tally: Tally) -> Iterator[Path]:
     yield from tables
 
 
-def read_for_training(tables: Sequence[Table], reading: Reading, watcher: Watcher, flows: bool = True) -> Dataset:
+def read_for_training(
+    tables: Sequence[Table],
+    reading: Reading,
+    watcher: Watcher,
+    flows: bool = True,
+    read: Callable[..., Dataset] | None = None,
+) -> Dataset:
     """Every column that all the tables have, but for the label and what gives it away."""
     keep, drop = ({_named(tables, name) for name in names} for names in (reading.keep, reading.drop))
     labels = {label_column(table, reading.label) for table in tables}
@@ -85,7 +96,8 @@ def read_for_training(tables: Sequence[Table], reading: Reading, watcher: Watche
     inputs = [name for name, reason in reasons.items() if not reason]
     if not inputs:
         raise InputError("no column is left to learn from" + ": the files have none in common" * (len(tables) > 1))
-    dataset = read_dataset(tables, reading, watcher, inputs, flows=flows and all(table.has_flows for table in tables))
+    flows = flows and all(table.has_flows for table in tables)
+    dataset = (read or read_dataset)(tables, reading, watcher, inputs, flows=flows)
     leaks = {name: reason for name, reason in leaks_by_content(dataset).items() if name not in keep}
     if leaks and len(leaks) < len(inputs):
         dataset, reasons = _without(dataset, leaks), reasons | leaks
@@ -103,8 +115,12 @@ def read_dataset(
     inputs: Sequence[str],
     text_inputs: Collection[str] | None = None,
     flows: bool = True,
+    report: bool = True,
 ) -> Dataset:
-    """The usable, labelled rows. Without `text_inputs`, the first table decides which columns hold text."""
+    """The usable, labelled rows. Without `text_inputs`, the first table decides which columns hold text.
+
+    Without `report`, what was skipped stays in the tables' tally.
+    """
     label_names = [label_column(table, reading.label) for table in tables]
     sizes = [table.path.stat().st_size if table.path.is_file() else 0 for table in tables]
     flows, labels, tally = flows and any(table.has_flows for table in tables), Labels(reading.benign), tables[0].tally
@@ -137,11 +153,12 @@ def read_dataset(
                 rows += len(numbers[-1])
             name, has_flows = table.path.name, flows and table.has_flows
             sources.append({"name": name, "dialect": table.dialect, "rows": rows, "bytes": size, "flows": has_flows})
-        _report(tally, watcher)
+        if report:
+            report_skipped(tally, watcher)
         if not (count := sum(map(len, numbers))):
-            raise InputError(f"{tables[0].path}: no usable row has a label; `flowhawk flows --labels` gives them")
-        values = _mapped(values_file, np.float32, (count, len(inputs)))
-        flow_records = _mapped(flows_file, FLOW, (count,)) if flows else None
+            raise UnlabelledError(tables[0].path)
+        values = mapped_array(values_file, np.float32, (count, len(inputs)))
+        flow_records = mapped_array(flows_file, FLOW, (count,)) if flows else None
     file_numbers = np.repeat(np.arange(len(tables), dtype=np.int32), [source["rows"] for source in sources])
     dataset = Dataset([*inputs], values, *labels.finish(np.concatenate(numbers)), np.empty(0), file_numbers, sources)
     dataset.texts, dataset.flows = texts or {}, flow_records
@@ -162,7 +179,7 @@ def _remember(texts: dict[str, dict[int, str]], frame: pl.DataFrame) -> None:
             known |= {text_code(text): text for text in as_text(frame[name]).fill_null("").unique()}
 
 
-def _mapped(file: IO[bytes], kind: Any, shape: tuple[int, ...]) -> np.ndarray:
+def mapped_array(file: IO[bytes], kind: Any, shape: tuple[int, ...]) -> np.ndarray:
     file.flush()
     return np.memmap(file, kind, "r", shape=shape) if all(shape) else np.empty(shape, kind)
 
@@ -172,14 +189,14 @@ def _without(dataset: Dataset, names: Collection[str]) -> Dataset:
     rows = np.arange(len(dataset))
     with tempfile.TemporaryFile() as file:
         file.writelines(block.tobytes() for block in dataset.blocks(rows, columns))
-        values = _mapped(file, np.float32, (len(rows), len(columns)))
+        values = mapped_array(file, np.float32, (len(rows), len(columns)))
     dataset = replace(dataset, inputs=[dataset.inputs[column] for column in columns], values=values)
     dataset.texts = {name: known for name, known in dataset.texts.items() if name not in names}
     dataset.hashes = hashes_of(dataset.blocks(rows))
     return dataset
 
 
-def _report(tally: Tally, watcher: Watcher) -> None:
+def report_skipped(tally: Tally, watcher: Watcher) -> None:
     for reason, count in tally.skipped.items():
         where = f" (first: {tally.first_skipped[reason]})" if reason in tally.first_skipped else ""
         watcher.note(f"Skipped {count:,} {reason}{where}.")

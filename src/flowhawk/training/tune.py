@@ -6,6 +6,8 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,7 @@ from flowhawk.training.metrics import headline
 from flowhawk.training.preflight import check_outputs, part_options, require_extra, training_data
 from flowhawk.training.reading import open_tables
 from flowhawk.training.recipe import OPTIMISERS, OPTIONS, Recipe, check_choice, check_range, recipe_for
+from flowhawk.training.site import HERE, Site
 from flowhawk.training.train import train_dataset
 from flowhawk.training.trials import run_trial
 from flowhawk.training.watcher import Watcher
@@ -71,6 +74,7 @@ def tune(
     folds: int = FOLDS,
     split: str = "rows",
     quiet: bool = False,
+    site: Site = HERE,
     **options: Any,
 ) -> Model:
     """Find the settings with the best mean macro-F1 over the folds, then train with them on all the rows.
@@ -84,11 +88,13 @@ def tune(
     check_range("folds", folds, 2, splits.MAX_FOLDS)
     check_outputs([output], tables)
     require_extra(arch, "optuna")
-    dataset = training_data(tables, reading, recipe, split, watcher, folds)
+    dataset = training_data(tables, reading, recipe, split, watcher, folds, site)
     path = Path(output) if output else None
     journal = path.with_name(f"{path.name}.trials") if path else None
-    best, record = best_recipe(dataset, recipe, Search(search, trials, folds, split, [*choices]), watcher, journal)
-    return train_dataset(dataset, best, split, watcher, path, tuning=record)
+    best, record = best_recipe(
+        dataset, recipe, Search(search, trials, folds, split, [*choices]), watcher, journal, site=site
+    )
+    return train_dataset(dataset, best, split, watcher, path, site, tuning=record)
 
 
 def best_recipe(
@@ -98,32 +104,29 @@ def best_recipe(
     watcher: Watcher,
     journal: Path | None = None,
     rows: np.ndarray | None = None,
+    site: Site = HERE,
 ) -> tuple[Recipe, dict[str, Any]]:
     """The best recipe on these rows, and a record of the search. Only the rows part of a model is tuned."""
     import optuna
 
-    from flowhawk.training.fit import run_key
-    from flowhawk.training.loop import DivergedError
-
-    parts = list(splits.folds(dataset, search.folds, search.split, recipe.seed, rows))
-    dataset, space = replace(dataset, flows=None), search_space(recipe, search.fixed)
+    space = search_space(recipe, search.fixed)
     grid_size = math.prod(map(len, space.values())) if search.kind == "grid" else math.inf
     total = int(min(search.trials or (grid_size if search.kind == "grid" else TRIALS), grid_size))
-    study = _open_study(run_key(dataset, parts[0], recipe, search.kind, space), journal, search, space, recipe)
+    key = site.one(dataset, partial(_study_key, recipe, search, space, rows), watcher)
+    study = _open_study(key, journal, search, space, recipe)
 
     def objective(trial: optuna.Trial) -> float:
         candidate = with_settings(recipe, _suggest(trial, space, search.kind))
         watcher.stage(f"Trial {len(_finished(study)) + 1} of {total}: {settings_text(trial.params)}")
         found = []
-        for fold, part in enumerate(parts):
-            try:
-                counts = run_trial(dataset, part, candidate, watcher).counts
-            except DivergedError as error:
+        jobs = [partial(_macro_f1, candidate, search, rows, fold) for fold in range(search.folds)]
+        for fold, figure in enumerate(site.each(dataset, jobs, watcher)):
+            if figure is None:
                 watcher.say("  diverged")
-                raise optuna.TrialPruned from error
-            found.append(float(headline(counts.confusion, counts.benign)["macro_f1"]))
+                raise optuna.TrialPruned
+            found.append(figure)
             trial.report(float(np.mean(found)), fold)
-            if fold + 1 < len(parts) and trial.should_prune():
+            if fold + 1 < search.folds and trial.should_prune():
                 watcher.say(f"  pruned at macro-F1 {np.mean(found):.3f}")
                 raise optuna.TrialPruned
         watcher.say(f"  macro-F1 {np.mean(found):.3f}")
@@ -131,13 +134,36 @@ def best_recipe(
 
     if done := len(_finished(study)):
         watcher.say(f"Resuming after {done} trials, from {journal}.")
-    _optimise(study, objective, total - done)
+    _optimise(study, objective, total - done, math.ceil(site.slots / search.folds))
     if not study.get_trials(states=[optuna.trial.TrialState.COMPLETE]):
         raise InputError("every trial diverged; fix a lower --learning-rate")
-    watcher.say(f"Best: {settings_text(study.best_params)}; macro-F1 {study.best_value:.3f} over {len(parts)} folds.")
+    watcher.say(f"Best: {settings_text(study.best_params)}; macro-F1 {study.best_value:.3f} over {search.folds} folds.")
     tried = [{"settings": t.params, "macro_f1": t.value, "state": t.state.name.lower()} for t in _finished(study)]
     record = {"search": search.kind, "folds": search.folds, "best": study.best_params, "trials": tried}
     return with_settings(recipe, study.best_params), record
+
+
+def _study_key(
+    recipe: Recipe, search: Search, space: Space, rows: np.ndarray | None, dataset: Dataset, _: Watcher
+) -> str:
+    from flowhawk.training.fit import run_key
+
+    first = next(splits.folds(dataset, search.folds, search.split, recipe.seed, rows))
+    return run_key(dataset, first, recipe, search.kind, space)
+
+
+def _macro_f1(
+    recipe: Recipe, search: Search, rows: np.ndarray | None, fold: int, dataset: Dataset, watcher: Watcher
+) -> float | None:
+    """On one fold; None if training diverges."""
+    from flowhawk.training.loop import DivergedError
+
+    part = next(islice(splits.folds(dataset, search.folds, search.split, recipe.seed, rows), fold, None))
+    try:
+        counts = run_trial(replace(dataset, flows=None), part, recipe, watcher).counts
+    except DivergedError:
+        return None
+    return float(headline(counts.confusion, counts.benign)["macro_f1"])
 
 
 def search_space(recipe: Recipe, fixed: Sequence[str] = ()) -> Space:
@@ -202,7 +228,7 @@ def _open_study(key: str, journal: Path | None, search: Search, space: Space, re
     return study
 
 
-def _optimise(study: optuna.Study, objective: Callable[[optuna.Trial], float], trials: int) -> None:
+def _optimise(study: optuna.Study, objective: Callable[[optuna.Trial], float], trials: int, at_once: int) -> None:
     if trials > 0:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            study.optimize(objective, trials)
+            study.optimize(objective, trials, n_jobs=at_once)
