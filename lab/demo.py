@@ -5,8 +5,7 @@ import tempfile
 import zlib
 from pathlib import Path
 
-import zstandard
-
+from flowhawk.schema.streams import zstd
 from lab.recipes import Attack, Job, Plan
 from lab.record import record_job
 from lab.sandbox import USER, scratch_file
@@ -45,7 +44,7 @@ def record_demo(out: Path) -> int:
     with tempfile.TemporaryDirectory() as folder:
         if reason := record_job(JOB, Path(folder)):
             sys.exit(f"the demo was rejected: {reason}")
-        packed = zstandard.compress(Path(folder, f"{JOB.name}.pcap").read_bytes(), 19)
+        packed = zstd.compress(Path(folder, f"{JOB.name}.pcap").read_bytes(), 19)
         if len(packed) > MAX_BYTES:
             sys.exit(f"the demo takes {len(packed):,} bytes, and may take {MAX_BYTES:,}")
         out.write_bytes(packed)
