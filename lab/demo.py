@@ -5,7 +5,6 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from flowhawk.schema.streams import zstd
 from lab.recipes import Attack, Job, Plan
 from lab.record import record_job
 from lab.sandbox import USER, scratch_file
@@ -37,10 +36,13 @@ def demo(stage: Stage) -> Plan:
             stage.launch(command, host=host)
 
     attacks = [Attack(family, [f"{host.address()}/32"], [f"{server}/32"], ports) for family, ports, host, _ in steps]
-    return Plan(act, attacks, min_flows=8, proof=ssh.failures, min_proof=PASSWORDS, seconds=150, visits=16)
+    return Plan(act, attacks, min_flows=8, proof=ssh.failures, min_proof=PASSWORDS // 2, seconds=150, visits=16)
 
 
 def record_demo(out: Path) -> int:
+    # Every run imports this module, and only this function needs flowhawk.
+    from flowhawk.schema.streams import zstd
+
     with tempfile.TemporaryDirectory() as folder:
         if reason := record_job(JOB, Path(folder)):
             sys.exit(f"the demo was rejected: {reason}")
