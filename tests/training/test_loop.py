@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from flowhawk.model.file import load_model
+from flowhawk.model.rows import RowJudge
 from flowhawk.schema.errors import InputError
 from flowhawk.training.examples import prepare
 from flowhawk.training.recipe import OPTIMISERS, recipe_for
@@ -85,3 +86,23 @@ def test_a_process_group_of_one_trains_as_a_lone_process_does(tmp_path, monkeypa
         np.testing.assert_allclose(losses(), alone, rtol=1e-5)
     finally:
         distributed.destroy_process_group()
+
+
+def test_an_annealed_run_cools_down_before_it_stops():
+    frame = labelled_frame(200)
+    model = train(frame.with_columns(frame["Label"].shuffle(seed=1)), epochs=200, patience=3, quiet=True)
+    losses = [record["validation_loss"] for record in model.provenance["history"]]
+    stalled = next(end for end in range(1, 200) if end - 1 - np.argmin(losses[:end]) >= 3)
+    assert len(losses) == stalled + 2
+
+
+def test_caution_is_taken_only_where_it_loses_few_attacks():
+    def scores(frame, caution):
+        judge = RowJudge(train(frame, caution=caution, quiet=True, **QUICK["hybrid"]).rows)
+        return judge.decide(judge.probabilities(judge.encode(frame)))[1]
+
+    clear = labelled_frame()
+    assert np.median(scores(clear, 2) / scores(clear, 0), axis=0) < 1
+    assert (scores(clear, 2) > 0.5).tolist() == (clear["Label"] != "BENIGN").to_list()
+    blurred = clear.select("jitter", "Label")
+    assert (scores(blurred, 5) > 0.5).mean() > 0.9 * (scores(blurred, 0) > 0.5).mean() > 0

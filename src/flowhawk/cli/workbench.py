@@ -37,6 +37,7 @@ def train(
     batch_size: own.BatchSize = None,
     epochs: own.Epochs = None,
     patience: own.Patience = None,
+    caution: own.Caution = None,
     trees: own.Trees = None,
     depth: own.Depth = None,
     date_order: shared.DateOrder = None,

@@ -39,6 +39,7 @@ LearningRate = Annotated[float | None, option("Of a network or XGBoost.", metava
 BatchSize = Annotated[int | None, option("Rows in each of a network's steps.", metavar="N")]
 Epochs = Annotated[int | None, option("Passes over the rows; by default, fewer for more rows.", metavar="N")]
 Patience = Annotated[int | None, option("Stop after N epochs without gain; 0 never stops early.", metavar="N")]
+Caution = Annotated[float | None, option("The hybrid's lean towards benign, in log-odds; 0 is none.", metavar="X")]
 Trees = Annotated[int | None, option("XGBoost's rounds.", metavar="N")]
 Depth = Annotated[int | None, option("The greatest depth of a tree.", metavar="N")]
 

@@ -17,6 +17,7 @@ from flowhawk.schema.errors import InputError
 from flowhawk.training.checkpoints import Checkpoint, State
 from flowhawk.training.dataset import BLOCK_ROWS
 from flowhawk.training.examples import Examples
+from flowhawk.training.networks.ramps import RampNetwork
 from flowhawk.training.optimisers import optimiser_for
 from flowhawk.training.recipe import Recipe
 from flowhawk.training.watcher import Watcher
@@ -24,6 +25,10 @@ from flowhawk.training.watcher import Watcher
 MIN_EPOCHS, MAX_EPOCHS = 2, 300
 """The bounds on the epochs that a row budget gives."""
 WARM_UP = 0.05
+COOLING_EPOCHS = 2
+"""An annealed run that stops early lowers its learning rate to 0 over this many more."""
+CAUTION_COST = 0.005
+"""The share of attack rows that caution may lose."""
 MAX_GRADIENT_NORM = 5.0
 PREDICTED_ROWS = 512
 
@@ -55,14 +60,14 @@ def train_network(
     weights = torch.tensor(training.weights, dtype=torch.float32, device=device)
     steps = math.ceil(own_rows / batch_size)
 
-    while (epoch := len(state.history)) < epochs and not _stalled(state.history, recipe.patience):
+    while (epoch := len(state.history)) < (last := min(epochs, _early_end(state.history, recipe))):
         # Each epoch has its own seed, so that a resumed run repeats an unbroken one.
         random = np.random.default_rng([recipe.seed, epoch, rank])
         torch.manual_seed(int(random.integers(1 << 62)))
         totals = torch.zeros(3, dtype=torch.float64, device=device)
         network.train()
         for step, (rows, labels) in enumerate(_batches(training, training.draw(own_rows, random), batch_size, device)):
-            share = (epoch + (step + 0.5) / steps) / epochs
+            share = (epoch + (step + 0.5) / steps) / last
             for group in state.optimiser.param_groups if recipe.anneal else ():
                 group["lr"] = recipe.learning_rate * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
             logits = trained(rows)
@@ -72,18 +77,20 @@ def train_network(
             nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM, foreach=True)
             state.optimiser.step()
             _count(totals, losses.detach(), logits, labels)
-            watcher.progress(f"epoch {epoch + 1} of {epochs}", share)
+            watcher.progress(f"epoch {epoch + 1} of {last}", share)
         _close_epoch(state, _means(totals), _validate(network, validation, device))
         watcher.epoch(state.history[-1])
         if checkpoint and rank == 0:
             checkpoint.save(state)
 
-    # A schedule that has run its course ends at its best; one noisy validation figure should not overrule it.
-    if recipe.patience and (len(state.history) < epochs or not recipe.anneal):
+    # An annealed network is at its best when it has cooled, whatever one noisy validation figure says.
+    if recipe.patience and not recipe.anneal:
         network.load_state_dict(state.best)
     if len(state.history) < epochs:
         watcher.say(f"Stopped early: epoch {_best_epoch(state.history)} had the lowest validation loss.")
     network.eval()
+    if recipe.caution and isinstance(network, RampNetwork):
+        network.lean(validation.dataset.benign, _affordable_caution(network, validation, recipe.caution, device))
     return state.history
 
 
@@ -136,8 +143,28 @@ def _best_epoch(history: list[dict[str, Any]]) -> int:
     return min(history, key=lambda record: record["validation_loss"])["epoch"]
 
 
-def _stalled(history: list[dict[str, Any]], patience: int) -> bool:
-    return bool(patience and history) and len(history) - _best_epoch(history) >= patience
+def _early_end(history: list[dict[str, Any]], recipe: Recipe) -> float:
+    """The last epoch, once patience has run out."""
+    best = history[0] if history else {}
+    for record in history if recipe.patience else ():
+        best = min(best, record, key=lambda epoch: epoch["validation_loss"])
+        if record["epoch"] - best["epoch"] >= recipe.patience:
+            return record["epoch"] + COOLING_EPOCHS * recipe.anneal
+    return math.inf
+
+
+@torch.no_grad()
+def _affordable_caution(network: nn.Module, validation: Examples, most: float, device: torch.device) -> float:
+    """The most that the benign log-odds can be raised by, while few more validation attacks are missed."""
+    benign, amounts = torch.from_numpy(validation.dataset.benign).to(device), torch.linspace(0, most, 12, device=device)
+    counts = torch.zeros(len(amounts) + 1, device=device)
+    for rows, labels in _batches(validation, validation.rows, PREDICTED_ROWS, device):
+        logits = network(rows)[~benign[labels]]
+        odds = logits[:, ~benign].logsumexp(dim=1) - logits[:, benign].logsumexp(dim=1)
+        counts[:-1] += (odds[:, None] <= amounts).sum(dim=0)
+        counts[-1] += len(odds)
+    missed, attacks = _summed(counts).split(len(amounts))
+    return float(amounts[missed - missed[0] <= CAUTION_COST * attacks].max())
 
 
 def _shared() -> bool:

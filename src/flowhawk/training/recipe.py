@@ -46,6 +46,8 @@ class Recipe:
     row_budget: int = 600_000
     patience: int = 10
     """Stop after this many epochs without a better validation loss, and keep the best. 0 runs every epoch."""
+    caution: float = 0.0
+    """What may be added to the log-odds of benign. A false alarm costs more than one missed flow of an attack."""
 
     trees: int = 120
     depth: int = 7
@@ -61,7 +63,7 @@ class Recipe:
 _SHARED = ("seed", "device", "drop_duplicates", "pearson", "scaling", "balance")
 _LOOP = ("optimiser", "learning_rate", "anneal", "weight_decay", "batch_size", "epochs", "row_budget", "patience")
 OPTIONS = {
-    "hybrid": ("dense", *_LOOP),
+    "hybrid": ("dense", "caution", *_LOOP),
     "cnn-gru": ("convolutions", "recurrent", *_LOOP),
     "cnn-lstm": ("convolutions", "recurrent", *_LOOP),
     "hcrnn": ("convolutions", "recurrent", "dense", *_LOOP),
@@ -77,15 +79,17 @@ _HENRY = Recipe(
 _DEFAULTS = (
     Recipe(
         "hybrid",
+        drop_duplicates=False,
         balance="partial",
+        caution=2.75,
         dense=(128, 128),
         optimiser="muon",
         learning_rate=5e-3,
         anneal=True,
         weight_decay=0.05,
         batch_size=1024,
-        row_budget=5_000_000,
-        patience=20,
+        row_budget=4_000_000,
+        patience=25,
     ),
     _HENRY,
     replace(_HENRY, architecture="cnn-lstm"),
@@ -125,7 +129,7 @@ def _check(recipe: Recipe) -> None:
         check_choice(name, getattr(recipe, name), allowed)
     for name in ("batch_size", "row_budget", "trees", "depth"):
         check_range(name, getattr(recipe, name), 1)
-    for name in ("epochs", "patience", "weight_decay"):
+    for name in ("epochs", "patience", "weight_decay", "caution"):
         check_range(name, getattr(recipe, name), 0)
     check_range("seed", recipe.seed, 0, MAX_SEED)
     check_range("pearson", recipe.pearson, 0.01, 1)

@@ -65,6 +65,11 @@ class RampNetwork(nn.Module):
         """[ramp, row]: this way round, picking a ramp's input is one copy."""
         return rows.T.contiguous().index_select(0, self.columns).sub_(self.starts).mul_(self.slopes).clamp_(0, 1)
 
+    @torch.no_grad()
+    def lean(self, classes: np.ndarray, amount: float) -> None:
+        """Raise the log-odds of the flagged classes."""
+        self.last.bias += amount * torch.from_numpy(classes).to(self.last.bias)
+
     def forward(self, rows: Tensor) -> Tensor:
         # Centring the ramps speeds training; it is done on the bias, where it costs nothing.
         bias = self.first.bias - self.first.weight @ self.means
