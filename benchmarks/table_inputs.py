@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
-import zstandard
 
 from benchmarks.frame import Bench
 from flowhawk.schema.families import family_of
 from flowhawk.schema.features import FEATURES, IDENTITY, feature_names
+from flowhawk.schema.streams import zstd
 from flowhawk.schema.tally import Tally
 from flowhawk.tables.reader import open_table
 
@@ -27,7 +27,7 @@ def cic_table(bench: Bench, rows: int, addresses: bool, suffix: str = ".csv") ->
         if suffix == ".parquet":
             pl.concat(weeks).write_parquet(path)
             return
-        opener = {".csv": open, ".csv.gz": partial(gzip.open, compresslevel=3), ".csv.zst": zstandard.open}[suffix]
+        opener = {".csv": open, ".csv.gz": partial(gzip.open, compresslevel=3), ".csv.zst": zstd.open}[suffix]
         with opener(path, "wb") as file:
             for number, week in enumerate(weeks):
                 text = week.write_csv(include_header=not number, datetime_format="%d/%m/%Y %H:%M:%S").encode()

@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import zstandard
-
 from benchmarks import traffic
 from benchmarks.frame import FLOWHAWK, Bench, Result, rate, speedup
 from benchmarks.inputs import NFSTREAM, everyday, nfstream, warm_up
+from flowhawk.schema.streams import zstd
 
 
 def measure(bench: Bench) -> Iterator[Result]:
@@ -27,7 +26,7 @@ def measure(bench: Bench) -> Iterator[Result]:
         ours, theirs = bench.time([FLOWHAWK, "detect", capture], repeats=2), bench.time(nfstream(capture))
         yield speedup(f"{name} to alerts, {count:,} packets", count, "packets", ours, NFSTREAM, theirs, None)
     plain = everyday(bench, count)
-    for name, opener in (("gzip", partial(gzip.open, compresslevel=1)), ("zstd", zstandard.open)):
+    for name, opener in (("gzip", partial(gzip.open, compresslevel=1)), ("zstd", zstd.open)):
         packed = bench.built(f"{plain.name}.{name}", partial(_compress, plain, opener))
         ours = bench.time([FLOWHAWK, "detect", packed])
         yield Result(f"{name} to alerts, {count:,} packets", rate(count, "packets", ours), f"{NFSTREAM} cannot read it")

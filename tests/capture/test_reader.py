@@ -7,12 +7,12 @@ import sys
 
 import numpy as np
 import pytest
-import zstandard
 
 from flowhawk.capture import reader
 from flowhawk.capture.reader import is_capture, read_captures
 from flowhawk.capture.writer import pcapng_bytes
 from flowhawk.schema.errors import InputError
+from flowhawk.schema.streams import zstd
 from flowhawk.schema.tally import Tally
 from tests.capture.builders import START, connection, packets, pcap_bytes, udp, write_pcap
 
@@ -29,7 +29,7 @@ FORMS = {
     "two sections": lambda: pcapng_bytes(packets(SENT[:9])) + pcapng_bytes(packets(SENT[9:])),
     "gzip": lambda: gzip.compress(pcap_bytes(SENT)),
     "xz": lambda: lzma.compress(pcap_bytes(SENT)),
-    "zstd": lambda: b"".join(map(zstandard.compress, (pcap_bytes(SENT)[:999], pcap_bytes(SENT)[999:]))),
+    "zstd": lambda: b"".join(map(zstd.compress, (pcap_bytes(SENT)[:999], pcap_bytes(SENT)[999:]))),
 }
 
 

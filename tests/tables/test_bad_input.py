@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import polars as pl
 import pytest
-import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
 from flowhawk.schema.errors import InputError
+from flowhawk.schema.streams import zstd
 from flowhawk.schema.tally import Tally
 from flowhawk.tables.lines import MAX_LINE
 from flowhawk.tables.reader import is_table, open_table
@@ -107,7 +107,7 @@ def test_a_broken_json_line_costs_no_other(read):
     assert whole.tally.first_skipped["lines that are not JSON objects"].endswith("line 2")
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
 def test_a_compressed_file_that_is_cut_off_gives_what_came_before(read, compress):
     packed = compress(cic_csv(cic_rows(3000)))
     whole = read(packed[: len(packed) * 3 // 4], [])

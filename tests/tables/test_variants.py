@@ -11,8 +11,8 @@ import re
 import numpy as np
 import polars as pl
 import pytest
-import zstandard
 
+from flowhawk.schema.streams import zstd
 from tests.tables.builders import (
     cic_cells,
     cic_rows,
@@ -37,7 +37,7 @@ def as_parquet(cells):
 
 
 def two_zstd_frames(cells):
-    return zstandard.compress(csv_bytes(cells[:3])) + zstandard.compress(csv_bytes(cells[3:]))
+    return zstd.compress(csv_bytes(cells[:3])) + zstd.compress(csv_bytes(cells[3:]))
 
 
 VARIANTS = {
