@@ -14,9 +14,9 @@ from flowhawk.schema.families import ANOMALY, BENIGN
 from flowhawk.training.hosts.fit import fit_network, host_part
 from flowhawk.training.hosts.network import HostNetwork
 
-UPDATES = 2500
-FOLDS = 6
-MARGINS = {"scan": 1.0, "dos": 1.0, "brute-force": 1.0, "web": 1.0, "bot": 3.0, ANOMALY: 6.0}
+UPDATES, TRIAL_UPDATES = 12_000, 3000
+"""For the model that ships, and for each of the many that only measure what leaving something out does."""
+MARGINS = {"scan": 1.0, "dos": 1.0, "brute-force": 0.5, "web": 0.8, "bot": 3.0, ANOMALY: 6.0}
 """Taken off each log-odds. Attacks are far rarer in real traffic than in the training scenes."""
 
 
@@ -24,18 +24,31 @@ MARGINS = {"scan": 1.0, "dos": 1.0, "brute-force": 1.0, "web": 1.0, "bot": 3.0, 
 class Plan:
     """What a model goes without."""
 
-    name: str = "full"
+    name: str
     sources: tuple[str, ...] = ()
     fold: int | None = None
     """Of the everyday captures."""
     family: str | None = None
     recurrent: bool = True
     context: bool = True
+    updates: int = TRIAL_UPDATES
+
+
+SHIPPED = Plan("full", updates=UPDATES)
+NETWORKS = ("campus", "home-a", "home-b", "lab", "office", "pc")
+NETWORK_PLANS = [Plan(f"without-{network}", (network,), fold) for fold, network in enumerate(NETWORKS)]
+FAMILY_PLANS = [Plan(f"without-{family}", family=family, updates=TRIAL_UPDATES // 2) for family in FAMILIES]
+ABLATIONS = {
+    "Full": NETWORK_PLANS[0],
+    "Without the GRU": replace(NETWORK_PLANS[0], name="without-gru", recurrent=False),
+    "GRU, without the counts": replace(NETWORK_PLANS[0], name="without-counts", context=False),
+    "Without host context": replace(NETWORK_PLANS[0], name="without-context", recurrent=False, context=False),
+}
 
 
 def fold_of(capture: str) -> int:
     """Captures of one application, such as skype.pcap and skype_no_unknown.pcap, fall in one fold."""
-    return zlib.crc32(capture[:4].lower().encode()) % FOLDS
+    return zlib.crc32(capture[:4].lower().encode()) % len(NETWORKS)
 
 
 def held_out_hosts(flows: np.ndarray) -> np.ndarray:
@@ -43,11 +56,19 @@ def held_out_hosts(flows: np.ndarray) -> np.ndarray:
     return flows["src_lo"] % 2 == 1
 
 
+def is_left_out(each: Recording, plan: Plan) -> bool:
+    return each.source in plan.sources or (each.source == EVERYDAY and fold_of(each.name) == plan.fold)
+
+
 def training_recordings(corpus: Sequence[Recording], plan: Plan) -> list[Recording]:
     kept = []
     for each in corpus:
-        left_out = each.source in plan.sources or (each.source == EVERYDAY and fold_of(each.name) == plan.fold)
-        if each.split != "train" or left_out or each.family == plan.family or each.family not in (BENIGN, *FAMILIES):
+        if (
+            each.split != "train"
+            or is_left_out(each, plan)
+            or each.family == plan.family
+            or each.family not in (BENIGN, *FAMILIES)
+        ):
             continue
         if plan.family and each.source == IMPROVED and each.family == BENIGN:
             seen = ~held_out_hosts(each.flows)
@@ -56,10 +77,10 @@ def training_recordings(corpus: Sequence[Recording], plan: Plan) -> list[Recordi
     return kept
 
 
-def fit_bundled_hosts(corpus: Sequence[Recording], plan: Plan, seed: int = 0, updates: int = UPDATES) -> Part:
+def fit_bundled_hosts(corpus: Sequence[Recording], plan: Plan, seed: int = 0) -> Part:
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # The same weights on any number of cores.
     network = HostNetwork(len(FAMILIES), recurrent=plan.recurrent, context=plan.context)
-    typical = fit_network(network, Scenes(training_recordings(corpus, plan), seed).draw, updates, seed)
+    typical = fit_network(network, Scenes(training_recordings(corpus, plan), seed).draw, plan.updates, seed)
     network.margins[:] = torch.tensor([MARGINS[family] for family in (*FAMILIES, ANOMALY)])
     return host_part(network, list(FAMILIES), typical, looks=True)

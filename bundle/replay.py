@@ -1,25 +1,35 @@
 """Plays recordings through the detector, and says what came of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bundle.corpus import Recording
-from bundle.scenes import bury
+from bundle.corpus import EVERYDAY, LOOK, Recording
+from bundle.variation import as_logged, bury
 from flowhawk.alerts.alert import Alert
 from flowhawk.alerts.incidents import Incidents
-from flowhawk.model.file import Model
 from flowhawk.model.judge import Judge, Judged
-from flowhawk.schema.flow import FLOW, FlowBatch, address_text
+from flowhawk.schema.flow import FLOW, HAS_FLAGS, FlowBatch, address_text
 
 MOST_ALERTS = 5
 
 
-def replay(model: Model, flows: np.ndarray, sensitivity: str = "normal") -> tuple[Judged, list[Alert]]:
-    judge = Judge(model, sensitivity=sensitivity)
+def replay(judge: Judge, flows: np.ndarray) -> tuple[Judged, list[Alert]]:
+    judge.reset()
     judged, incidents = judge.judge(judge.screen(FlowBatch(flows))), Incidents(judge)
     return judged, incidents.add(judged, 0) + incidents.finish()
+
+
+def real_traffic(corpus: Sequence[Recording]) -> list[np.ndarray]:
+    """The busier everyday captures, to bury attacks in."""
+    return [each.flows for each in corpus if each.source == EVERYDAY and each.view == LOOK and len(each.flows) > 50]
+
+
+def as_zeek_log(run: Recording) -> Recording:
+    flows = run.flows.copy()
+    as_logged(flows, HAS_FLAGS, 1)
+    return replace(run, flows=flows)
 
 
 def latest(alerts: Sequence[Alert]) -> list[Alert]:
@@ -41,7 +51,7 @@ class Outcome:
         return any(self.right) and len(self.alerts) <= MOST_ALERTS
 
 
-def play(model: Model, run: Recording, traffic: Sequence[np.ndarray] = (), sensitivity: str = "normal") -> Outcome:
+def play(judge: Judge, run: Recording, traffic: Sequence[np.ndarray] = ()) -> Outcome:
     """A lab run alone, or buried in real traffic, with a single attacker taking the address of a host in it."""
     flows, attack = run.flows, run.flows[run.attack]
     if traffic and len(attack):
@@ -50,7 +60,7 @@ def play(model: Model, run: Recording, traffic: Sequence[np.ndarray] = (), sensi
         bury(attack, around, random, as_local=True, on_local=False)
         flows = np.concatenate((attack, around), dtype=FLOW)
         flows = flows[np.argsort(flows["start"], kind="stable")]
-    alerts = replay(model, flows, sensitivity)[1]
+    alerts = replay(judge, flows)[1]
     sources, targets = (
         {address_text(*host) for host in set(attack[[f"{end}_hi", f"{end}_lo"]].tolist())} for end in ("src", "dst")
     )

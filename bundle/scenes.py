@@ -7,24 +7,27 @@ import numpy as np
 
 from bundle import variation as vary
 from bundle.corpus import LAB, LOOK, SPLIT, WHOLE, Recording
-from bundle.variation import log_uniform
-from flowhawk.alerts.evidence import NEEDED, effort
+from bundle.variation import bury, log_uniform
+from flowhawk.alerts.evidence import effort
 from flowhawk.schema import flow as f
 from flowhawk.schema.families import ANOMALY
 from flowhawk.schema.order import start_order
 from flowhawk.training.hosts.episodes import NORMAL, STRANGE, Episodes
 
-FAMILIES = {"scan": 0.3, "dos": 0.34, "brute-force": 0.22, "web": 0.1, "bot": 0.04}
+FAMILIES = {"scan": 0.22, "dos": 0.33, "brute-force": 0.27, "web": 0.15, "bot": 0.03}
 """What the host network names, and how often each is drawn."""
 VIEWS = {LOOK: 0.6, WHOLE: 0.24, SPLIT: 0.16}
-ATTACK_SHARE, STRANGE_SHARE = 0.6, 0.08
-SCENES_A_DRAW = 150
-ATTACK_STEPS, BENIGN_STEPS = 400, 700
+ATTACK_SHARE, STRANGE_SHARE = 0.72, 0.06
+SCENES_A_DRAW = 300
+ATTACK_STEPS, BENIGN_STEPS = 180, 360
 """Steps kept of each scene, so that a flood does not outweigh a slow scan."""
-FEW_STEPS, MOST_WEIGHT = 120, 16
+LEAST_FLOOD = 35
+"""Served requests a second below which one client is not a flood; four times as many for a crowd."""
+FEW_STEPS, MOST_WEIGHT = 100, 24
 """An attack of fewer flows than this weighs more for each, up to a limit."""
-ONSET = 0.4
-"""An attack's first flows show no pattern yet. Their weight rises over this share of what opens an incident."""
+ONSET, SCAN_ONSET = 12, 5
+"""An attack's first flows show no pattern yet, so their weight rises over this much effort. It is the same for the
+families that look alike, or early flows would lean to one of them."""
 
 
 class Scenes:
@@ -68,7 +71,7 @@ class Scenes:
             flows = vary.prolonged(flows, most)
         vary.retime(flows, 1)
         if self._chance(0.7):
-            vary.resize(flows, random, 1.8)
+            vary.resize(flows, random, 3 if self._chance(0.12) else 1.4)
             vary.relink(flows, random)
         return flows
 
@@ -80,7 +83,7 @@ class Scenes:
             vary.move_port(flows, random)
         if shelf == "real" and self._chance(0.3):
             flows = self._enlarged(flows)
-        elif shelf == "real" and self._chance(0.2):
+        elif self._chance(0.2 if shelf == "real" else 0.04):
             flows = self._polled(flows)
         elif self._chance(0.04):  # The uplink is down.
             vary.silence(flows, np.full(len(flows), shelf == "real"), int(random.integers(2, 4)))
@@ -112,20 +115,37 @@ class Scenes:
         return crowd
 
     def _polled(self, flows: np.ndarray) -> np.ndarray:
-        """An application that makes one of these calls every few seconds or minutes."""
-        random, count = self._random, int(log_uniform(self._random, 20, 300))
-        calls = np.flatnonzero((flows["bwd_bytes"] > 0) & (flows["speakers"] & 1 == 0) & (flows["dport"] != 22))
+        """An application that makes one of these calls again and again, or a crowd that fetches a few of them."""
+        random, count = self._random, int(log_uniform(self._random, 20, 600))
+        brief = (flows["turns"] <= 6) & (flows["fwd_packets"] < 40) & (flows["speakers"] & 1 == 0)
+        calls = np.flatnonzero(brief & (flows["bwd_bytes"] > 0) & (flows["dport"] != 22))
         if not len(calls):
             return flows
+        if self._chance(0.35):
+            pages = calls[flows["protocol"][calls] == flows["protocol"][random.choice(calls)]]
+            polls = flows.take(random.choice(random.choice(pages, random.integers(1, 8)), 2 * count))
+            if self._chance(0.5):  # One kind of client.
+                for name in ("fwd_bytes", "fwd_first", "fwd_max"):
+                    polls[name] = polls[name][0]
+            polls["start"], polls["dport"] = (
+                vary.arrivals(random, len(polls), log_uniform(random, 3, 70)),
+                polls["dport"][0],
+            )
+            vary.aim(polls, "src", random.choice(vary.addresses(random, int(log_uniform(random, 12, 500))), len(polls)))
+            vary.aim(polls, "dst", vary.addresses(random, 1))
+            return polls
         polls = flows.take(np.full(count, random.choice(calls)))
-        polls["start"] = vary.arrivals(random, count, log_uniform(random, 0.005, 0.7))
-        for side in ("fwd_bytes", "bwd_bytes"):
-            polls[side] += random.integers(0, random.choice([1, 1, 4, 30]), count) * (polls[side] > 0)
+        sent, received = random.choice([1, 1, 4, 30], 2)
+        # Requests that differ a little and always get the same reply look like guessing, unless they are slow.
+        fastest = 0.7 if sent > 1 and received == 1 else 8
+        polls["start"] = vary.arrivals(random, count, log_uniform(random, 0.005 if self._chance(0.6) else 0.5, fastest))
+        polls["fwd_bytes"] += random.integers(0, sent, count) * (polls["fwd_bytes"] > 0)
+        polls["bwd_bytes"] += random.integers(0, received, count)
         return polls
 
     def _attack(self, view: str, family: str) -> np.ndarray:
         random = self._random
-        flows = self._take(view, family, int(log_uniform(random, 40, 1500)), from_start=self._chance(0.7))
+        flows = self._take(view, family, int(log_uniform(random, 30, 1200)), from_start=self._chance(0.75))
         vary.retime(flows, log_uniform(random, 0.15, 2) if family == "dos" else log_uniform(random, 0.3, 4))
         if family == "scan":
             if self._chance(0.4) and len(flows) > 20:
@@ -135,6 +155,12 @@ class Scenes:
         if family == "dos" and len(flows) > 200 and self._chance(0.25):
             bots = vary.addresses(random, int(log_uniform(random, 3, 5000)))
             vary.aim(flows, "src", random.choice(bots, len(flows)))
+        if family == "dos" and ((flows["bwd_bytes"] > 0) & (flows["duration"] < 2 * f.SECOND)).mean() > 0.5:
+            least = LEAST_FLOOD * (4 if np.ptp(flows["src_lo"]) else 1) * log_uniform(random, 1, 3)
+            vary.retime(flows, min(1, effort(flows, family).sum() / least * f.SECOND / (np.ptp(flows["start"]) + 1)))
+        requests = (flows["turns"] == 2) & (flows["speakers"] == 2) & (flows["protocol"] == f.TCP)
+        if view == LOOK and family not in ("scan", "bot") and requests.mean() > 0.8 and self._chance(0.35):
+            return vary.kept_alive(flows[requests], random)
         return flows
 
     def _reaim(self, probes: np.ndarray) -> None:
@@ -164,51 +190,53 @@ class Scenes:
             vary.aim(flows, "dst", vary.addresses(random, count))
         return flows
 
+    def _attacks(self, view: str) -> list[tuple[str, np.ndarray]]:
+        """None, one, or one after another from the same source on the same target, as after a scan."""
+        if not self._chance(ATTACK_SHARE):
+            return [(ANOMALY, self._strange(view))] if self._chance(STRANGE_SHARE / (1 - ATTACK_SHARE)) else []
+        shares = {name: share for name, share in FAMILIES.items() if name in self._shelves[view]}
+        family = self._choose(shares)
+        attack = self._attack(view, family)
+        if not self._chance(0.18):
+            return [(family, attack)]
+        first_family = "scan" if "scan" in shares and self._chance(0.75) else self._choose(shares)
+        first = self._attack(view, first_family)
+        bury(attack, first[-1:], self._random, as_local=True, on_local=True, on_service=first_family != "scan")
+        attack["start"] += int(log_uniform(self._random, 0.3, 300) * f.SECOND)
+        return [(first_family, first), (family, attack)]
+
     def _scene(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         random, view = self._random, self._choose(VIEWS)
         pieces = [self._ordinary(view) for _ in range(random.integers(1, 4))]
-        if self._chance(0.15):  # One host does all of it.
-            for piece in pieces:
+        if self._chance(0.2):  # One host does the work of several, though not of a crowd.
+            for piece in (piece for piece in pieces if len(np.unique(piece["src_lo"])) < 10):
                 vary.aim(piece, "src", np.array([f.IPV4_PREFIX | 0x0A000001], np.uint64))
-        family, label, attack = ANOMALY, NORMAL, np.empty(0, f.FLOW)
-        if self._chance(ATTACK_SHARE):
-            family = self._choose({name: share for name, share in FAMILIES.items() if name in self._shelves[view]})
-            label, attack = list(FAMILIES).index(family) + 1, self._attack(view, family)
-        elif self._chance(STRANGE_SHARE / (1 - ATTACK_SHARE)):
-            label, attack = STRANGE, self._strange(view)
-        if len(attack) and self._chance(0.75):
-            bury(attack, pieces[0], random, as_local=self._chance(0.7), on_local=self._chance(0.5))
-        flows = np.concatenate([part.view(f"V{f.FLOW.itemsize}") for part in (attack, *pieces)]).view(f.FLOW)
-        labels, weights = np.zeros(len(flows), np.int8), np.ones(len(flows))
-        labels[: len(attack)] = label
+        attacks = self._attacks(view)
+        flows = np.concatenate([part.view(f"V{f.FLOW.itemsize}") for part in (*(a for _, a in attacks), *pieces)])
+        flows, hostile = flows.view(f.FLOW), sum(len(attack) for _, attack in attacks)
+        if attacks and self._chance(0.75):
+            places = {"as_local": self._chance(0.7), "on_local": self._chance(0.5), "on_service": True}
+            bury(flows[:hostile], pieces[0], random, **places)
         if view == WHOLE:
             vary.as_logged(flows, f.HAS_FLAGS | f.HAS_SIZES * self._chance(0.25), f.SECOND if self._chance(0.1) else 1)
         elif view == SPLIT:
             vary.as_logged(flows, f.HAS_SIZES, int(random.choice([1, f.SECOND, 60 * f.SECOND], p=[0.2, 0.7, 0.1])))
-        onset = np.minimum(np.cumsum(effort(flows[: len(attack)], family)) / NEEDED[family] / ONSET, 1) ** 2
-        if view == LOOK:  # A busy connection can open an incident alone, so being wrong about one costs more.
-            weights = np.clip(flows["turns"] / 16, 1, MOST_WEIGHT)
-        weights[: len(attack)] = onset * np.clip(FEW_STEPS / max(len(attack), 1), 1, MOST_WEIGHT)
+
+        # A busy connection can open an incident alone, so being wrong about one costs more.
+        labels, weights = np.zeros(len(flows), np.int8), np.clip(flows["turns"] * (view == LOOK) / 32, 1, 6)
+        first = 0
+        for family, attack in attacks:
+            own, first = slice(first, first + len(attack)), first + len(attack)
+            labels[own] = STRANGE if family == ANOMALY else list(FAMILIES).index(family) + 1
+            onset = np.cumsum(effort(flows[own], family)) / (SCAN_ONSET if family == "scan" else ONSET)
+            weights[own] = np.minimum(onset, 1) ** 2 * np.clip(FEW_STEPS / len(attack), 1, MOST_WEIGHT)
         order = start_order(flows) if view != LOOK else np.argsort(flows["start"], kind="stable")
         return flows.take(order), labels[order], weights[order]
 
     def _episodes(self) -> Episodes:
         episodes = Episodes.measure(*self._scene())
-        hostile = episodes.sums(episodes.labels != NORMAL) > 0
-        steps = np.array([episodes.lengths[~hostile].sum(), episodes.lengths[hostile].sum()])
-        keep = (np.array([BENIGN_STEPS, ATTACK_STEPS]) / np.maximum(steps, 1))[hostile.astype(int)]
-        onset = episodes.sums(episodes.weights < 1) > 0
-        return episodes.select(onset | (self._random.random(len(keep)) < keep))
-
-
-def bury(
-    attack: np.ndarray, traffic: np.ndarray, random: np.random.Generator, *, as_local: bool, on_local: bool
-) -> None:
-    """Move an attack into other traffic: to the time of one of its flows and, if asked, onto that flow's hosts."""
-    host = traffic[random.integers(len(traffic))]
-    attack["start"] += host["start"] - attack["start"].min()
-    for end, wanted in (("src", as_local), ("dst", on_local and host["bwd_packets"] > 0)):
-        if wanted and len(np.unique(attack[f"{end}_lo"])) == 1:
-            attack[f"{end}_hi"], attack[f"{end}_lo"] = host[f"{end}_hi"], host[f"{end}_lo"]
-            if end == "dst" and np.ptp(attack["dport"]) == 0:  # The service's own users carry on beside it.
-                attack["dport"] = host["dport"]
+        # An episode goes with its last label, so that the longer of two attacks does not crowd out the shorter.
+        label = episodes.labels[np.cumsum(episodes.lengths) - 1] - STRANGE
+        budget = np.where(label + STRANGE == NORMAL, BENIGN_STEPS, ATTACK_STEPS)
+        kept = self._random.random(len(label)) * np.bincount(label, episodes.lengths)[label] < budget
+        return episodes.select(kept | (episodes.sums((episodes.weights != 1) & (episodes.labels != NORMAL)) > 0))

@@ -1,8 +1,9 @@
-"""The same traffic as another network, tool or sensor would have shown it. Each function edits FLOW records in place."""
+"""The same traffic as another network, tool or sensor would have shown it. Most functions edit flows in place."""
 
 import numpy as np
 from numpy.random import Generator
 
+from flowhawk.model.inputs import to_many
 from flowhawk.schema import flow as f
 
 KNOWN = f.HAS_FLAGS | f.HAS_SIZES | f.HAS_SHAPE
@@ -20,7 +21,7 @@ def addresses(random: Generator, count: int) -> np.ndarray:
 
 def arrivals(random: Generator, count: int, rate: float) -> np.ndarray:
     """Start times at this many a second: anything from clockwork to bursts."""
-    shape = log_uniform(random, 0.1, 30)
+    shape = log_uniform(random, 0.3, 30)
     return (np.cumsum(random.gamma(shape, 1 / shape / rate, count)) * f.SECOND).astype(np.int64)
 
 
@@ -38,6 +39,35 @@ def prolonged(flows: np.ndarray, count: int) -> np.ndarray:
     longer = flows.take(at)
     longer["start"] += turn * int(np.ptp(flows["start"]) * (1 + 1 / len(flows)) + np.median(flows["duration"]).clip(0))
     return longer
+
+
+def kept_alive(requests: np.ndarray, random: Generator) -> np.ndarray:
+    """The looks of a tool that sends such one-request flows down a few lasting connections instead."""
+    workers, pace = int(log_uniform(random, 1, 65)), log_uniform(random, 200, 300_000)
+    limit = int(random.choice([100, 1000, log_uniform(random, 10, 1000)]))
+    each = int(np.clip(f.LOOK_AFTER / pace, 1, min(limit, 40_000 // workers)))
+    count = workers * int(random.integers(1, 4) if each == limit else 1)
+    drawn = random.integers(len(requests), size=(count, each))
+    flows = requests.take(drawn[:, 0])
+    for side in ("fwd", "bwd"):
+        sizes, packets = requests[f"{side}_bytes"][drawn], requests[f"{side}_data_packets"][drawn].clip(1)
+        squares = (packets * requests[f"{side}_spread"][drawn] ** 2.0 + sizes**2 / packets).sum(axis=1)
+        total, data = sizes.sum(axis=1), packets.sum(axis=1)
+        between = ((np.diff(sizes) != 0) | (packets[:, 1:] > 1)).sum(axis=1)
+        flows[f"{side}_changes"] = requests[f"{side}_changes"][drawn].sum(axis=1) + between
+        flows[f"{side}_spread"] = np.sqrt(np.maximum(squares / data - (total / data) ** 2, 0))
+        flows[f"{side}_max"] = requests[f"{side}_max"][drawn].max(axis=1)
+        flows[f"{side}_bytes"], flows[f"{side}_data_packets"] = total, data
+    acknowledged = random.random(2) ** 2
+    flows["fwd_packets"] = flows["fwd_data_packets"] + 3 + acknowledged[0] * flows["bwd_data_packets"]
+    flows["bwd_packets"] = flows["bwd_data_packets"] + 2 + acknowledged[1] * flows["fwd_data_packets"]
+    flows["turns"], flows["speakers"] = 2 * each, 2
+    flows["duration"] = flows["last_data"] = np.minimum(
+        each * pace * random.uniform(0.95, 1.05, count), f.LOOK_AFTER - 1
+    )
+    flows["fwd_flags"] = flows["bwd_flags"] = f.SYN | f.ACK | f.FIN * (each * pace < 0.9 * f.LOOK_AFTER)
+    flows["start"] = np.sort(np.arange(count) // workers * each * pace + random.exponential(pace * 2, count))
+    return flows
 
 
 def resize(flows: np.ndarray, random: Generator, spread: float) -> None:
@@ -119,3 +149,22 @@ def as_logged(flows: np.ndarray, facts: int, resolution: int) -> None:
     flows["start"] -= flows["start"] % resolution
     flows["facts"] &= ~np.uint8(f.COARSE_TIME | f.MINUTE_TIME)
     flows["facts"] |= np.uint8(f.COARSE_TIME * (resolution >= f.SECOND) | f.MINUTE_TIME * (resolution > f.SECOND))
+
+
+def bury(
+    attack: np.ndarray,
+    traffic: np.ndarray,
+    random: Generator,
+    *,
+    as_local: bool,
+    on_local: bool,
+    on_service: bool = False,
+) -> None:
+    """Move an attack to the time of a flow of other traffic and, as asked, onto that flow's source, target and port."""
+    host = traffic[at := random.integers(len(traffic))]
+    attack["start"] += host["start"] - attack["start"].min()
+    for end, wanted in (("src", as_local), ("dst", on_local and not to_many(traffic)[at])):
+        if wanted and np.ptp(attack[f"{end}_lo"]) == 0:
+            attack[f"{end}_hi"], attack[f"{end}_lo"] = host[f"{end}_hi"], host[f"{end}_lo"]
+            if end == "dst" and on_service and np.ptp(attack["dport"]) == 0:
+                attack["dport"] = host["dport"]

@@ -13,7 +13,7 @@ WINDOW = 1800 * SECOND
 NEEDED = {"scan": 12, "dos": 80, "brute-force": 25, "web": 40, "bot": 24, "anomaly": 60}
 NEEDED_OTHERWISE = 5
 """The effort that opens an incident, if the model is sure of it: see `effort`."""
-SURE = 4.0
+SURE = 3.0
 """Log-odds at which a flow has its full weight."""
 SUSPECT_SCORE = 0.005
 """An attack's first flows come before any pattern. Those that score this much join its incident, without weight."""
@@ -27,12 +27,14 @@ def log_odds(scores: np.ndarray, judge: Judge) -> np.ndarray:
 
 def effort(flows: np.ndarray, family: str) -> np.ndarray:
     """How much of an attack each flow is. A tool may put many requests in one connection, so those count; in a flood
-    so do packets, and connections that tie up the server."""
+    so do packets that draw no reply, and connections that tie up the server."""
     if family not in ("dos", "brute-force", "web"):
         return np.ones(len(flows))
-    logged = np.clip(np.minimum(flows["fwd_packets"], flows["bwd_packets"]) / 2 - 2, 1, 10)
+    logged = np.clip(np.minimum(flows["fwd_packets"], flows["bwd_packets"]) / 2 - 2, 1, 4)
     requests = np.where(flows["facts"] & HAS_SHAPE, np.maximum(flows["turns"] / 2, 1), logged)
-    return requests + (flows["fwd_packets"] / 100 + 2 * held_open(flows) if family == "dos" else 0)
+    if family != "dos":
+        return requests
+    return requests + flows["fwd_packets"] / 16 * (flows["bwd_bytes"] == 0) + 2 * held_open(flows)
 
 
 def weights(records: np.ndarray, judge: Judge) -> np.ndarray:
@@ -41,9 +43,9 @@ def weights(records: np.ndarray, judge: Judge) -> np.ndarray:
     for code in np.flatnonzero(np.bincount(records["verdict"])[1:]) + 1:
         family = judge.names[code]
         size = effort(records["flow"], family) / NEEDED.get(family, NEEDED_OTHERWISE)
-        np.copyto(shares, np.minimum(size, 2), where=records["verdict"] == code)
+        np.copyto(shares, np.minimum(size, 4), where=records["verdict"] == code)
     sureness = np.clip((log_odds(records["score"], judge) + SENSITIVITIES[judge.sensitivity]) / SURE, 0, 1)
-    return shares * sureness * records["certainty"] ** 2
+    return shares * sureness * records["certainty"]
 
 
 def opening(starts: np.ndarray, shares: np.ndarray) -> tuple[int, int] | None:
@@ -54,9 +56,19 @@ def opening(starts: np.ndarray, shares: np.ndarray) -> tuple[int, int] | None:
     return (int(firsts[enough[0]]), int(enough[0])) if len(enough) else None
 
 
-def confidence(judge: Judge, strength: float, flows: int) -> float:
-    """The chance that the incident is real and rightly named, from its flows' mean log-odds and their number.
-    A model that was not calibrated on incidents gives its flows' mean score."""
-    settings = judge.model.hosts.settings if judge.model.hosts else {}
-    bias, by_strength, by_size = settings.get("calibration", (0.0, 1.0, 0.0))
-    return round(min(1 / (1 + math.exp(-bias - by_strength * strength - by_size * math.log(flows))), 0.99), 2)
+def calibration_inputs(plain: float, flows: int) -> tuple[float, float]:
+    return math.log(plain / (1 - plain)), math.log(flows)
+
+
+def confidence(judge: Judge, sample: np.ndarray, flows: int) -> float:
+    """The chance that an incident of this many flows is real and rightly named. It starts from the sample's mean
+    log-odds, which a model that was calibrated on whole incidents then corrects."""
+    plain = _probability(float(log_odds(sample["score"] * sample["certainty"], judge).mean()))
+    if not judge.model.hosts or "calibration" not in judge.model.hosts.settings:
+        return plain
+    bias, *slopes = judge.model.hosts.settings["calibration"]
+    return _probability(bias + float(np.dot(slopes, calibration_inputs(plain, flows))))
+
+
+def _probability(odds: float) -> float:
+    return min(max(round(1 / (1 + math.exp(-odds)), 2), 0.01), 0.99)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from flowhawk.alerts.alert import Alert
-from flowhawk.alerts.evidence import confidence, log_odds
+from flowhawk.alerts.evidence import confidence
 from flowhawk.alerts.policy import Policy
 from flowhawk.alerts.reasons import nearest_family, reasons
 from flowhawk.alerts.sentences import sentence, wireshark_filter
@@ -72,7 +72,6 @@ class Incident:
             like = signature_of(nearest_family(judge.hosts, self._sample), totals)
             signature = replace(signature, technique=like.technique, technique_name=like.technique_name)
         inside = policy.is_home(self._shown)
-        strength = float(log_odds(self._sample.records["score"] * self._sample.records["certainty"], judge).mean())
         return Alert(
             incident=self.id,
             update=self._alerts - 1,
@@ -84,7 +83,7 @@ class Incident:
             technique_name=signature.technique_name,
             message=sentence(signature, totals) + (" (from inside the home network)" if inside else ""),
             reasons=reasons(judge, self.family, self._sample),
-            confidence=confidence(judge, strength, totals.counts["flows"]),
+            confidence=confidence(judge, self._sample.records, totals.counts["flows"]),
             wireshark_filter=wireshark_filter(totals),
             start=totals.start,
             end=totals.end,

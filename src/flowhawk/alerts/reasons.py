@@ -65,6 +65,7 @@ def _load(v: Values) -> str:
 # An input belongs to the first group that has one of its words; inputs in no group are never changed.
 _GROUPS: tuple[tuple[tuple[str, ...], Callable[[Values], str]], ...] = (
     (("_failed",), lambda v: f"{v['source_failed']:.0%} of the source's flows were refused or unanswered"),
+    (("_waiting",), lambda v: f"{v['listener_waiting']:.0%} of the connections to the service stood open, unanswered"),
     (("_held",), lambda v: f"{v['listener_held']:.0%} of the connections to the service were held open"),
     (("_tweaked",), lambda v: f"{v['service_tweaked']:.0%} of the requests differed from the last by a few bytes"),
     (("_echoed", "service_novel"), lambda v: f"{v['source_echoed']:.0%} of the replies were exactly the same size"),
@@ -76,7 +77,7 @@ _GROUPS: tuple[tuple[tuple[str, ...], Callable[[Values], str]], ...] = (
     (("source_", "pair_", "port_"), _pace),
     (("target_gap", "target_recent", "target_lasting", "target_novel", "target_packets", "listener_"), _load),
     (("_spread", "_changes"), _variety),
-    (("_bytes", "_max", "d_first"), _sizes),
+    (("_bytes", "_max", "d_first", "_a_turn"), _sizes),
     (("_packets", "turns", "_spoke_"), _exchange),
     (("answered", "_syn", "_ack", "_fin", "_rst", "duration", "last_data"), _state),
 )

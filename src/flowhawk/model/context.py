@@ -8,7 +8,7 @@ import numpy as np
 
 from flowhawk.model.memory import ENTRY, TRAITS, WORD, find, mix, observe
 from flowhawk.schema.compiled import bare_kernel, inlined
-from flowhawk.schema.flow import EARLY, FIN, LOOK_AFTER, RST, TCP, UDP
+from flowhawk.schema.flow import TCP, UDP
 
 EPISODE = 64
 """The GRU starts afresh after this many of a host's flows, in training and in use, so its state cannot drift."""
@@ -32,15 +32,6 @@ _PREVIOUS = np.dtype([("dst_hi", "u8"), ("dst_lo", "u8"), ("dport", "i8")])
 
 
 @inlined
-def _outcome(flow: np.record) -> tuple[bool, bool]:
-    """Whether the flow failed (unanswered or refused), and whether it was held open."""
-    failed = flow.bwd_bytes == 0 and (flow.bwd_packets == 0 or (flow.bwd_flags & RST != 0 and flow.fwd_bytes == 0))
-    closed = (flow.fwd_flags | flow.bwd_flags) & (FIN | RST) != 0
-    lasted = not closed if flow.facts & EARLY else flow.duration > LOOK_AFTER
-    return failed, flow.protocol == TCP and lasted and not failed
-
-
-@inlined
 def _port(flow: np.record) -> int:
     return flow.protocol << 16 | (flow.dport if flow.protocol == TCP or flow.protocol == UDP else 0)
 
@@ -50,7 +41,6 @@ def _target_pass(flows: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None
     pairs, services, targets, listeners = tables[0], tables[1], tables[2], tables[3]
     for index in range(len(flows)):
         flow = flows[index]
-        failed, held = _outcome(flow)
         target_key = mix(mix(1, flow.dst_hi), flow.dst_lo)
         pair_key = mix(mix(target_key, flow.src_hi), flow.src_lo)
         pair = pairs[find(pairs, pair_key, flow.start)]
@@ -61,7 +51,7 @@ def _target_pass(flows: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None
         new_reply = new_service or abs(flow.bwd_bytes - service.bwd_bytes) > WORD
         scopes = ((pair, new_service), (service, new_reply), (target, new_pair), (listener, new_service))
         for scope, (entry, novel) in enumerate(scopes):
-            observe(entry, flow, failed, held, novel, out, index * _TARGET_WIDTH + scope * _WIDTH)
+            observe(entry, flow, novel, out, index * _TARGET_WIDTH + scope * _WIDTH)
 
 
 @bare_kernel
@@ -77,7 +67,6 @@ def _source_pass(
     sources, ports = tables[0][: len(previous)], tables[1]
     for index in range(len(flows)):
         flow = flows[index]
-        failed, held = _outcome(flow)
         source_key = mix(mix(2, flow.src_hi), flow.src_lo)
         slot = find(sources, source_key, flow.start)
         source, last = sources[slot], previous[slot]
@@ -93,7 +82,7 @@ def _source_pass(
 
         new_pair, new_service = target_inputs[index, _PAIR_COUNT] == 1, target_inputs[index, _SERVICE_COUNT] == 1
         for scope, (entry, novel) in enumerate(((source, new_pair), (port, new_service))):
-            observe(entry, flow, failed, held, novel, out, index * _SOURCE_WIDTH + scope * _WIDTH)
+            observe(entry, flow, novel, out, index * _SOURCE_WIDTH + scope * _WIDTH)
 
 
 class Context:

@@ -22,12 +22,12 @@ def _bit(name: str, bit: int, fact: int = 0) -> Measure:
     return lambda flows: (flows[name] & bit != 0) & (flows["facts"] & fact == fact)
 
 
-def _changes(side: str) -> Measure:
-    changes, packets = _field(f"{side}_changes", f.HAS_SHAPE), f"{side}_data_packets"
-    return lambda flows: changes(flows) / np.clip(flows[packets], 1, 0xFFFF).astype(np.float32)
+def _ratio(above: str, below: str, scale: int = 1) -> Measure:
+    shape = _bit("facts", f.HAS_SHAPE)
+    return lambda flows: np.maximum(flows[above], 0) / np.maximum(flows[below], np.float32(1)) * scale * shape(flows)
 
 
-def _to_many(flows: np.ndarray) -> np.ndarray:
+def to_many(flows: np.ndarray) -> np.ndarray:
     """Multicast, or IPv4 broadcast as far as the address shows it."""
     hi, lo = flows["dst_hi"], flows["dst_lo"]
     broadcast = (lo & 0xFF == 0xFF) & (flows["protocol"] == f.UDP)
@@ -48,9 +48,12 @@ OWN_INPUTS: dict[str, Measure] = {
     "bwd_spread": _field("bwd_spread", f.HAS_SHAPE, FULL_SEGMENT),
     "fwd_data_packets": _field("fwd_data_packets", f.HAS_SHAPE),
     "bwd_data_packets": _field("bwd_data_packets", f.HAS_SHAPE),
-    "fwd_changes": _changes("fwd"),
-    "bwd_changes": _changes("bwd"),
+    "fwd_changes": _ratio("fwd_changes", "fwd_data_packets"),
+    "bwd_changes": _ratio("bwd_changes", "bwd_data_packets"),
     "turns": _field("turns", f.HAS_SHAPE),
+    "turns_a_second": _ratio("turns", "last_data", f.SECOND),
+    "sent_a_turn": _ratio("fwd_bytes", "turns", 2),
+    "received_a_turn": _ratio("bwd_bytes", "turns", 2),
     "last_data": lambda flows: _field("last_data", f.HAS_SHAPE)(flows) / f.SECOND,
     "target_spoke_first": _bit("speakers", 1, f.HAS_SHAPE),
     "target_spoke_last": _bit("speakers", 2, f.HAS_SHAPE),
@@ -65,7 +68,7 @@ OWN_INPUTS: dict[str, Measure] = {
     "tcp": lambda flows: flows["protocol"] == f.TCP,
     "udp": lambda flows: flows["protocol"] == f.UDP,
     "icmp": lambda flows: (flows["protocol"] == f.ICMP) | (flows["protocol"] == f.ICMPV6),
-    "to_many": _to_many,
+    "to_many": to_many,
     "to_ephemeral_port": lambda flows: flows["dport"] >= EPHEMERAL_PORTS,
     "has_flags": _bit("facts", f.HAS_FLAGS),
     "has_sizes": _bit("facts", f.HAS_SIZES),

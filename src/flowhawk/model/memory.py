@@ -3,7 +3,7 @@
 import numpy as np
 
 from flowhawk.schema.compiled import inlined
-from flowhawk.schema.flow import SECOND
+from flowhawk.schema.flow import EARLY, FIN, HAS_SHAPE, LOOK_AFTER, RST, SECOND, TCP
 
 RECENT = 5.0
 LASTING = 600.0
@@ -18,10 +18,21 @@ WORD = 24
 """A request that is up to this many bytes longer or shorter than the last may differ by just a path or a password."""
 SMOOTHING = 0.1
 
-TRAITS = ("gap", "recent", "lasting", "failed", "novel", "held", "alike", "irregular", "packets", "tweaked", "echoed")
-"""What `observe` reports, in its order: seconds since the key's last flow; the two flow counts; the share that failed;
-the count that brought a new peer or port; the share held open; the share like the flow before; how much the gaps
-vary; recent packets; the share whose request differs from the last by a word; and the share with the same reply."""
+TRAITS = {
+    "gap": "seconds since the key's last flow",
+    "recent": "flows in about the last RECENT seconds",
+    "lasting": "flows in about the last LASTING seconds",
+    "packets": "packets sent in about the last RECENT seconds",
+    "novel": "those of the lasting flows that brought something new: a peer, a port or a size of reply",
+    "failed": "the share of flows that were refused or unanswered",
+    "held": "the share that were held open",
+    "waiting": "the share that were held open with the target yet to reply",
+    "alike": "the share of about the same size as the flow before",
+    "tweaked": "the share whose request was longer or shorter than the one before by a WORD at most",
+    "echoed": "the share whose reply had exactly the size of the one before",
+    "irregular": "how much the gaps vary, from 0 to 1",
+}
+"""What `observe` reports, in its order."""
 
 ENTRY = np.dtype(
     [("key", "u8"), ("last", "i8")] + [(name, "f4") for name in (*TRAITS, "fwd_bytes", "bwd_bytes")] + [("flows", "u4")]
@@ -60,18 +71,27 @@ def find(table: np.ndarray, key: int, now: int) -> int:
 
 
 @inlined
+def _outcome(flow: np.record) -> tuple[bool, bool, bool]:
+    failed = flow.bwd_bytes == 0 and (flow.bwd_packets == 0 or (flow.bwd_flags & RST != 0 and flow.fwd_bytes == 0))
+    closed = (flow.fwd_flags | flow.bwd_flags) & (FIN | RST) != 0
+    held = flow.protocol == TCP and not failed and (not closed if flow.facts & EARLY else flow.duration > LOOK_AFTER)
+    replied = flow.speakers & 2 != 0 if flow.facts & HAS_SHAPE else flow.bwd_bytes > 0
+    return failed, held, held and not replied
+
+
+@inlined
 def _toward(share: float, latest: float, weight: float) -> float:
     # The floor keeps a fading share from reaching denormal floats, which are slow.
     return max(share + weight * (latest - share), 1e-6)
 
 
 @inlined
-def observe(entry: np.record, flow: np.record, failed: bool, held: bool, novel: bool, out: np.ndarray, at: int) -> None:
+def observe(entry: np.record, flow: np.record, novel: bool, out: np.ndarray, at: int) -> None:
     """Count a flow into the entry, and write the entry's TRAITS to the flat array `out` from `at` on."""
     if entry.flows == 0:
         gap = FORGET
         entry.recent = entry.lasting = entry.novel = entry.packets = entry.alike = entry.failed = entry.held = 0
-        entry.irregular, entry.tweaked, entry.echoed = 1, 0, 0
+        entry.irregular, entry.tweaked, entry.echoed, entry.waiting = 1, 0, 0, 0
     else:
         gap = max(flow.start - entry.last, 0) / SECOND
         recent, lasting = np.exp(np.float32(-gap / RECENT)), np.exp(np.float32(-gap / LASTING))
@@ -94,8 +114,10 @@ def observe(entry: np.record, flow: np.record, failed: bool, held: bool, novel: 
     entry.novel += novel
     entry.packets += flow.fwd_packets
     weight = max(1 / entry.lasting, 1 / 32)  # A share follows the last few dozen flows at most.
+    failed, held, waiting = _outcome(flow)
     entry.failed, entry.held = _toward(entry.failed, failed, weight), _toward(entry.held, held, weight)
-    out[at], out[at + 1], out[at + 2] = gap, entry.recent, entry.lasting
-    out[at + 3], out[at + 4], out[at + 5] = entry.failed, entry.novel, entry.held
-    out[at + 6], out[at + 7], out[at + 8] = entry.alike, entry.irregular, entry.packets
-    out[at + 9], out[at + 10] = entry.tweaked, entry.echoed
+    entry.waiting = _toward(entry.waiting, waiting, weight)
+    counts = (entry.gap, entry.recent, entry.lasting, entry.packets, entry.novel)
+    shares = (entry.failed, entry.held, entry.waiting, entry.alike, entry.tweaked, entry.echoed, entry.irregular)
+    for offset, trait in enumerate(counts + shares):
+        out[at + offset] = trait
