@@ -16,7 +16,7 @@ from flowhawk.schema.order import start_order
 from flowhawk.schema.tally import Tally
 
 END_OF_TIME = 1 << 62
-WORTH_A_BATCH = 8192
+WORTH_A_BATCH = 16_384
 """Flows to gather before judging, where nobody waits: each call of the model has a fixed cost."""
 
 Tap = Callable[[Packets], None]

@@ -6,7 +6,7 @@ flows from the same source, so that a cluster can split the work by host and get
 
 import numpy as np
 
-from flowhawk.model.memory import ENTRY, TRAITS, WORD, find, mix, observe
+from flowhawk.model.memory import ENTRY, TRAITS, WORD, expect, find, mix, observe
 from flowhawk.schema.compiled import bare_kernel, inlined
 from flowhawk.schema.flow import TCP, UDP
 
@@ -25,6 +25,7 @@ STEPS = ("same_peer", "near_peer", "same_port", "next_port")
 TARGET_INPUTS = tuple(f"{scope}_{trait}" for scope in TARGET_SCOPES for trait in TRAITS)
 SOURCE_INPUTS = tuple(f"{scope}_{trait}" for scope in SOURCE_SCOPES for trait in TRAITS) + STEPS
 
+_AHEAD = 6  # Flows between asking for an entry and using it.
 _WIDTH = len(TRAITS)
 _TARGET_WIDTH, _SOURCE_WIDTH = len(TARGET_INPUTS), len(SOURCE_INPUTS)
 _PAIR_COUNT, _SERVICE_COUNT = TARGET_INPUTS.index("pair_lasting"), TARGET_INPUTS.index("service_lasting")
@@ -36,17 +37,29 @@ def _port(flow: np.record) -> int:
     return flow.protocol << 16 | (flow.dport if flow.protocol == TCP or flow.protocol == UDP else 0)
 
 
+@inlined
+def _target_keys(flow: np.record) -> tuple[int, int, int, int]:
+    target = mix(mix(1, flow.dst_hi), flow.dst_lo)
+    pair = mix(mix(target, flow.src_hi), flow.src_lo)
+    return pair, mix(pair, _port(flow)), target, mix(target, _port(flow))
+
+
+@inlined
+def _source_keys(flow: np.record) -> tuple[int, int]:
+    source = mix(mix(2, flow.src_hi), flow.src_lo)
+    return source, mix(source, _port(flow))
+
+
 @bare_kernel
 def _target_pass(flows: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None:
     pairs, services, targets, listeners = tables[0], tables[1], tables[2], tables[3]
     for index in range(len(flows)):
+        for scope, key in enumerate(_target_keys(flows[min(index + _AHEAD, len(flows) - 1)])):
+            expect(tables[scope], key)
         flow = flows[index]
-        target_key = mix(mix(1, flow.dst_hi), flow.dst_lo)
-        pair_key = mix(mix(target_key, flow.src_hi), flow.src_lo)
-        pair = pairs[find(pairs, pair_key, flow.start)]
-        service = services[find(services, mix(pair_key, _port(flow)), flow.start)]
-        target = targets[find(targets, target_key, flow.start)]
-        listener = listeners[find(listeners, mix(target_key, _port(flow)), flow.start)]
+        keys = _target_keys(flow)
+        pair, service = pairs[find(pairs, keys[0], flow.start)], services[find(services, keys[1], flow.start)]
+        target, listener = targets[find(targets, keys[2], flow.start)], listeners[find(listeners, keys[3], flow.start)]
         new_pair, new_service = pair.flows == 0, service.flows == 0
         new_reply = new_service or abs(flow.bwd_bytes - service.bwd_bytes) > WORD
         scopes = ((pair, new_service), (service, new_reply), (target, new_pair), (listener, new_service))
@@ -66,11 +79,14 @@ def _source_pass(
 ) -> None:
     sources, ports = tables[0][: len(previous)], tables[1]
     for index in range(len(flows)):
+        source_key, port_key = _source_keys(flows[min(index + _AHEAD, len(flows) - 1)])
+        expect(sources, source_key)
+        expect(ports, port_key)
         flow = flows[index]
-        source_key = mix(mix(2, flow.src_hi), flow.src_lo)
+        source_key, port_key = _source_keys(flow)
         slot = find(sources, source_key, flow.start)
         source, last = sources[slot], previous[slot]
-        port = ports[find(ports, mix(source_key, _port(flow)), flow.start)]
+        port = ports[find(ports, port_key, flow.start)]
         slots[index], steps[index] = slot, source.flows % EPISODE
 
         at = index * _SOURCE_WIDTH + len(SOURCE_SCOPES) * _WIDTH

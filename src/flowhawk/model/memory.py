@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowhawk.schema.compiled import inlined
+from flowhawk.schema.compiled import inlined, prefetch
 from flowhawk.schema.flow import EARLY, FIN, HAS_SHAPE, LOOK_AFTER, RST, SECOND, TCP
 
 RECENT = 5.0
@@ -47,14 +47,25 @@ def mix(key: int, value: int) -> np.uint64:
 
 
 @inlined
+def _home(table: np.ndarray, key: int) -> int:
+    return np.int64(np.uint64(key) >> np.uint64(16)) & (len(table) - 1)
+
+
+@inlined
+def expect(table: np.ndarray, key: int) -> None:
+    """Start to fetch a key's entry: waiting for memory is most of the cost of `find`."""
+    for offset in (0, 64, 128):
+        prefetch(table, _home(table, key), offset)
+
+
+@inlined
 def find(table: np.ndarray, key: int, now: int) -> int:
     """The key's slot; its `flows` is 0 if the key is new. A full table drops its least active keys first,
     so that a flood of one-off sources does not push out a host that keeps coming back."""
     tag = np.uint64(key) | np.uint64(1)
-    home = np.int64(tag >> np.uint64(16))
     chosen, least = 0, np.inf
     for probe in range(PROBES):
-        slot = (home + probe) & (len(table) - 1)
+        slot = (_home(table, key) + probe) & (len(table) - 1)
         entry = table[slot]
         idle = abs(now - entry.last) / SECOND
         if entry.key == tag and idle < FORGET:
