@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +20,7 @@ from pyspark.sql import SparkSession
 
 from flowhawk.schema.errors import InputError
 from flowhawk.spark.needs import GET_JAVA
+from flowhawk.spark.progress import showing_progress
 
 WAIT_VARIABLE, WAIT_SECONDS = "FLOWHAWK_SPARK_WAIT", 45
 """How long Spark may take to start and to find an executor."""
@@ -52,16 +53,15 @@ class Cluster:
 
     def __init__(self, master: str) -> None:
         self.master = master
-        self._started: SparkSession | None = None
+        self._started = ExitStack()
         self._log: Path | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        if self._started:
-            with suppress(*SPARK_ERRORS, OSError):
-                self._started.stop()
+        with suppress(*SPARK_ERRORS, OSError):
+            self._started.close()
         cause = own_cause(error) if isinstance(error, SPARK_ERRORS) else None
         if isinstance(error, SPARK_ERRORS) and not cause:
             raise InputError(self._failure(error)) from error
@@ -72,8 +72,8 @@ class Cluster:
 
     @cached_property
     def session(self) -> SparkSession:
-        if running := SparkSession.getActiveSession():
-            return running
+        if SparkContext._active_spark_context:
+            return SparkSession.builder.getOrCreate()
         wait = os.environ.get(WAIT_VARIABLE, str(WAIT_SECONDS))
         if not wait.isdecimal():
             raise InputError(f"{WAIT_VARIABLE}={wait!r} is not a number of seconds")
@@ -82,7 +82,8 @@ class Cluster:
         conf = self._conf()
         if (session := _session_by(conf, deadline)) is None:
             raise InputError(f"{self.master} did not answer in {wait} s: check that it is a Spark master; {longer}")
-        self._started = session
+        self._started.callback(session.stop)
+        self._started.enter_context(showing_progress(session.sparkContext.statusTracker()))
         on_demand = conf.get("spark.dynamicAllocation.enabled", "false") == "true"
         if not self.master.startswith("local") and not on_demand and not _await_executors(session, deadline):
             raise InputError(f"{self.master} gave no executor in {wait} s: start a worker, or free one; {longer}")

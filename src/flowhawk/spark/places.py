@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import TemporaryDirectory
 from xml.sax.saxutils import escape
 
 from pyspark.find_spark_home import _find_spark_home
@@ -60,18 +60,22 @@ class Place:
             raise InputError(f"{self.name}: a worker cannot see its folder; {NOT_SHARED}")
 
     def _copy(self, *arguments: str) -> None:
-        # A task's Python cannot call into its executor. Jars from --packages lie in its working folder.
-        jars = os.pathsep.join(filter(None, (os.environ.get("SPARK_DIST_CLASSPATH"), str(Path.cwd() / "*"))))
+        """Run Hadoop's shell, since a task's Python cannot call into its executor."""
         pairs = (f"<name>{escape(name)}</name><value>{escape(value)}</value>" for name, value in self.hadoop.items())
-        with NamedTemporaryFile("w", suffix=".xml") as conf:  # A private file, where a command line is public.
-            conf.write(f"<configuration>{''.join(f'<property>{pair}</property>' for pair in pairs)}</configuration>")
-            conf.flush()
-            shell = [Path(_find_spark_home(), "bin", "spark-class"), "org.apache.hadoop.fs.FsShell", "-conf", conf.name]
-            run = subprocess.run(
-                [*shell, *arguments], env=os.environ | {"SPARK_DIST_CLASSPATH": jars}, capture_output=True, text=True
+        with TemporaryDirectory(prefix="flowhawk-") as folder:  # Private, where a command line is public.
+            # The shell insists on a file of this name. The cluster's own, if any, comes first on the class path.
+            conf = Path(folder, "core-site.xml")
+            conf.write_text(
+                f"<configuration>{''.join(f'<property>{pair}</property>' for pair in pairs)}</configuration>"
             )
+            fetched_jars = str(Path.cwd() / "*")
+            classes = os.pathsep.join(filter(None, (os.environ.get("SPARK_DIST_CLASSPATH"), fetched_jars, folder)))
+            shell = [f"{_find_spark_home()}/bin/spark-class", "org.apache.hadoop.fs.FsShell", "-conf", str(conf)]
+            environment = os.environ | {"SPARK_DIST_CLASSPATH": classes}
+            run = subprocess.run([*shell, *arguments], env=environment, capture_output=True, text=True)
         if run.returncode:
-            raise InputError(f"{self.name}: " + run.stderr.strip().rpartition("\n")[2])
+            cause = re.search(r"^(?:-?get|-?put|Exception in thread \S+):? (.+)", run.stderr, re.MULTILINE)
+            raise InputError(f"{self.name}: {cause[1] if cause else 'a worker could not copy it'}")
 
 
 def rename(tally: Tally, names: dict[str, str]) -> None:
