@@ -102,7 +102,7 @@ def test_distinct_is_exact_for_few_and_close_for_many():
 
 @pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
 def test_the_filter_shows_the_attacks_packets_in_wireshark(tmp_path):
-    sent = sorted(port_scan(5, ports=range(1, 301)) + connection(5.1, "192.0.2.20") + connection(500))
+    sent = sorted(port_scan(5, ports=range(1, 301)) + connection(5.1, "192.0.2.20") + connection(5000))
     (alert,) = incidents_of(looks(sent))
     command = ["tshark", "-n", "-r", write_pcap(tmp_path / "a.pcap", sent), "-Y", alert.wireshark_filter]
     assert len(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()) == 600

@@ -113,20 +113,23 @@ def _row_reasons(rows: RowJudge, columns: np.ndarray) -> list[str]:
         probabilities = rows.probabilities(tried.reshape(-1, tried.shape[-1])).reshape(*tried.shape[:2], -1) + 1e-20
         return np.log(probabilities[..., ~benign].sum(axis=-1) / (probabilities[..., benign].sum(axis=-1) + 1e-20))
 
-    values = _middle(columns)
-    drivers = _strongest(odds, columns[-8:], rows.typical, np.arange(len(rows.inputs)))
-    return [_column_text(rows, rows.inputs[at], float(values[at]), float(rows.typical[at])) for at in drivers]
+    # One real flow stands for all: a blend of several could be ordinary in every column.
+    flow = columns[len(columns) // 2]
+    odd = np.flatnonzero(flow != rows.typical)
+    group_of = np.full(len(flow), -1)
+    group_of[odd] = np.arange(len(odd))
+    drivers = odd[_strongest(odds, flow[None], rows.typical, group_of)] if len(odd) else odd
+    return [_column_text(rows, rows.inputs[at], float(flow[at]), float(rows.typical[at])) for at in drivers]
 
 
 def _column_text(rows: RowJudge, name: str, value: float, typical: float) -> str:
     if name in rows.text_inputs or not np.isfinite([value, typical]).all():
         return f"the value of {name}"
     meaning, unit = (FEATURES[name].meaning, FEATURES[name].unit) if name in FEATURES else (name, "")
-    seen, usual = (
-        time_text(max(amount, 0) / 1e6) if unit == MICROSECONDS else f"{round(amount, 1):,g} {unit}".strip()
-        for amount in (value, typical)
-    )
-    return f"{meaning}: {seen}, where {usual} is typical"
+    if unit == MICROSECONDS:
+        return f"{meaning}: {time_text(value / 1e6)}, where {time_text(typical / 1e6)} is typical"
+    unit = unit.removesuffix("s") if value == 1 and "/" not in unit else unit
+    return f"{meaning}: {round(value, 1):,g} {unit}".strip() + f", where {round(typical, 1):,g} is typical"
 
 
 def _middle(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,15 @@ from flowhawk.alerts import signatures as kinds
 from flowhawk.alerts.totals import LISTED, Distinct, Totals
 from flowhawk.schema.flow import SECOND, address_text
 
-_TIME_UNITS = ((172_800, 86_400, "days"), (7200, 3600, "h"), (120, 60, "min"), (0.9995, 1, "s"), (0, 0.001, "ms"))
+_TIME_UNITS = (
+    (172_800, 86_400, "days"),
+    (7200, 3600, "h"),
+    (120, 60, "min"),
+    (0.9995, 1, "s"),
+    (0.001, 0.001, "ms"),
+    (-math.inf, 1e-6, "µs"),
+)
+"""From how many seconds on each unit is used, and its size."""
 
 
 def time_text(seconds: float) -> str:
@@ -47,7 +55,8 @@ def sentence(signature: kinds.Signature, totals: Totals) -> str:
     flows = count_text(counts["flows"], "connection" if totals.most("tcp") else "flow")
     # A flow from packets is measured for its first seconds only, so it may have carried more.
     at_least = "at least " if counts["early"] else ""
-    requests = f", with {at_least}{counts['requests']:,} requests" if counts["requests"] > 2 * counts["flows"] else ""
+    turns = "exchanges" if signature == kinds.GUESSING else "requests"
+    requests = f", with {at_least}{counts['requests']:,} {turns}" if counts["requests"] > 2 * counts["flows"] else ""
     match signature:
         case kinds.PORT_SCAN | kinds.SWEEP:
             return f"{source} probed {service} {span}{_outcomes(totals)}"
@@ -67,7 +76,7 @@ def sentence(signature: kinds.Signature, totals: Totals) -> str:
             return f"{source} checked in with {service}: {flows} {span}"
         case kinds.UNUSUAL:
             return f"{source} made {flows} to {service} {span}, unlike normal traffic and the known attacks"
-    return f"{source} made {flows} to {service} {span}, judged to be {signature.kind.lower()}"
+    return f"{source} made {flows} to {service} {span}, of the kind that the model knows as {signature.kind}"
 
 
 def wireshark_filter(totals: Totals) -> str:

@@ -23,6 +23,8 @@ BENIGN_CODE, SKIPPED_CODE = 0, 1
 SENSITIVITIES = {"low": -1.5, "normal": 0.0, "high": 1.5}
 """What each setting adds to the log-odds of an attack."""
 MAX_FAMILIES = 254
+BEYOND_DOUBT = 0.998
+"""A family that the rows part is this sure of stands, since the table may be a sample with little history in it."""
 
 
 @dataclass
@@ -137,7 +139,8 @@ class Judge:
                 probabilities /= probabilities.sum(axis=1, keepdims=True)
             classes, records["score"] = rows.decide(probabilities)
             records["verdict"] = records["suspect"] = self._codes(rows.families)[classes]
-            records["by_rows"], records["certainty"] = True, 1
+            named = probabilities[np.arange(len(classes)), classes]
+            records["by_rows"], records["certainty"] = True, named / np.maximum(records["score"], named)
             if batch.flows is not None:
                 records["columns"] = encoded
         if batch.usable is not None:
@@ -158,8 +161,10 @@ class Judge:
             view = self.hosts.context.by_target(flows) if target_view is None else target_view
             judged.inputs, odds = self.hosts.step(flows, view)
             family, certainty, score = self.hosts.decide(flows, odds, SENSITIVITIES[self.sensitivity])
-            # Where the rows part names an attack, its name stands unless the host's behaviour is surer.
-            surer = score > records["score"]
+            # Either part can flag a flow. Where both do, the one that is surer of its family names it.
+            both = np.minimum(score, records["score"]) > 0.5
+            by_name = np.minimum(score * certainty, BEYOND_DOUBT) > records["score"] * records["certainty"]
+            surer = np.where(both, by_name, score > records["score"])
             np.copyto(records["suspect"], self._codes(self.hosts.families)[family], where=surer)
             np.copyto(records["score"], score, where=surer)
             np.copyto(records["certainty"], certainty, where=surer)
