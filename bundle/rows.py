@@ -1,10 +1,5 @@
-"""The bundled model's rows part: it judges a flow alone, from the columns of any Java CICFlowMeter.
+"""The bundled model's rows part: it judges a flow alone, from the columns of any Java CICFlowMeter."""
 
-python -m bundle.rows    prints how it does on data sets and networks that it was not trained on
-"""
-
-import json
-import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +14,7 @@ from bundle.rows_data import (
     IDS2018,
     IMPROVED,
     INPUTS,
+    RECORDED,
     Rows,
     table_rows,
     training_rows,
@@ -34,13 +30,16 @@ from flowhawk.training.neural import Neural
 from flowhawk.training.recipe import recipe_for
 from flowhawk.training.watcher import Watcher
 
-RECIPE = {"row_budget": 5_000_000, "patience": 0, "balance": "none", "drop_duplicates": False}
-SOURCE_WEIGHTS = {DDOS2019: 0.2, IMPROVED: 0.4}
-"""How often a source's rows are drawn, beside the others' 1."""
+RECIPE = {"row_budget": 6_000_000, "patience": 0, "balance": "none", "caution": 0}
+CAUTION = 0.6
+"""Added to the log-odds of benign: about the most at which 99.5% of the validation attacks are still found."""
+SOURCE_WEIGHTS = {CICIDS2017: 1.0, IDS2018: 1.5, IMPROVED: 0.2, DDOS2019: 0.1, RECORDED: 0.1}
+OTHER_WEIGHT = 0.4
+"""How often a source's rows are drawn. The lab's count little: many of its attacks look ordinary, flow by flow."""
 RARE_FAMILY = 0.25
 """Within a source, a family is drawn (largest family / its size) to this power times as often."""
 VARIED_COPIES = 3
-VARIED_BENIGN, VARIED_ATTACKS = 1.0, 0.5
+VARIED_BENIGN, VARIED_ATTACKS = 0.25, 0.12
 """The weight of a row's varied copies, all together, beside its own."""
 
 
@@ -63,6 +62,7 @@ def fit_rows(parts: Sequence[Rows], seed: int = 0, device: str = "auto") -> Part
     # Every row teaches: nothing here is chosen by validation, and the loop's figures are only shown.
     training, network = replace(fitted, rows=np.arange(len(dataset)), draws=draws), Neural(recipe)
     network.fit(training, fitted.held_out(fitted.rows[::100]), Watcher(quiet=True))
+    network.network.lean(dataset.benign, CAUTION)
     part = rows_part(network.export(), fitted, fitted.rows)
     part.settings["dialects"] = list(DIALECTS)
     return part
@@ -75,7 +75,9 @@ def _weighed(parts: Sequence[Rows]) -> tuple[Dataset, np.ndarray]:
         rows, copies = distinct_rows(_dataset(part.values, part.labels), np.arange(len(part.labels)))
         own, weight = part.labels[rows], np.sqrt(copies)
         sizes = np.bincount(own, weight, minlength=1)
-        weights.append(weight * (sizes.max() / sizes[own]) ** RARE_FAMILY * SOURCE_WEIGHTS.get(part.source, 1))
+        weights.append(
+            weight * (sizes.max() / sizes[own]) ** RARE_FAMILY * SOURCE_WEIGHTS.get(part.source, OTHER_WEIGHT)
+        )
         values.append(part.values[rows])
         labels.append(own)
     return _dataset(np.concatenate(values), np.concatenate(labels)), np.concatenate(weights)
@@ -96,21 +98,7 @@ def score_rows(part: Part, parts: Sequence[Rows]) -> dict[str, float]:
     return {"rows": int(counts.confusion.sum())} | {k: float(v) for k, v in figures.items() if not np.isnan(v)}
 
 
-def transfer_figures(data_dir: Path, seed: int = 0) -> dict[str, dict[str, float]]:
-    """For ids2018 and ddos2019: the figures on all of its rows, of a rows part trained without any of them."""
-    tables = Path(data_dir) / "tables"
-    files = {IDS2018: sorted((tables / IDS2018).glob("*.csv.gz")), DDOS2019: [tables / "ddos2019.csv.gz"]}
-    return {
-        source: score_rows(fit_bundled_rows(data_dir, [source], seed), [table_rows(source, path) for path in paths])
-        for source, paths in files.items()
-    }
-
-
 def same_network_figures(part: Part, data_dir: Path) -> dict[str, dict[str, float]]:
     """The figures on the two test files, whose networks the part has met."""
     tables = Path(data_dir) / "tables"
     return {name: score_rows(part, [table_rows(name, tables / name / "test.csv.gz")]) for name in (CICIDS2017, IDS2018)}
-
-
-if __name__ == "__main__":
-    print(json.dumps(transfer_figures(Path(os.environ["FLOWHAWK_DATA"])), indent=1))

@@ -4,14 +4,12 @@ import numpy as np
 
 from bundle.rows_data import COUNTS, HEADERS, INPUTS, SIZES, TIMES, WINDOWS
 
-TIME_SPREAD, SHORT_TIME_SPREAD, SIZE_SPREAD, JITTER = 0.5, 1.2, 0.4, 0.15
+TIME_SPREAD, SHORT_TIME_SPREAD, SIZE_SPREAD, WINDOW_SPREAD, JITTER = 0.5, 1.2, 0.4, 0.3, 0.15
 """Standard deviations of the logarithms of the random factors."""
 SHORT_TIME = 1e6
 """Gaps shorter than this, in microseconds, are set by the link; longer ones by a program's timers."""
 PADDING = 6
 """The payload that the 2017 meter saw in a padded, empty segment."""
-SWAPPED_WINDOWS = 0.8
-NOVEL_WINDOWS = 0.5
 TIMESTAMPS = 12
 """The bytes that the timestamp option adds to each TCP header; some systems send it and some do not."""
 
@@ -43,12 +41,12 @@ def vary(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
             if side == "Fwd" and name.endswith("Max"):
                 column[COUNTS[2]][padded_only & unpadded] = 0
 
+    # Every copy gets windows of no known system. A testbed's own windows then call up what was learnt of it, and
+    # any others leave the verdict to behaviour.
     for name in WINDOWS:
-        has_one = np.flatnonzero((column[name] > 0) & chance(SWAPPED_WINDOWS))
-        swapped = random.permutation(column[name][has_one])
-        column[name][has_one] = np.round(swapped * np.where(chance(NOVEL_WINDOWS), factor(0.3), 1)[has_one]).clip(
-            1, 65535
-        )
+        has_one = np.flatnonzero(column[name] > 0)
+        swapped = random.permutation(column[name][has_one]) * factor(WINDOW_SPREAD)[has_one]
+        column[name][has_one] = np.round(swapped).clip(1, 65535)
 
     smallest, tcp = column[HEADERS[0]], column[WINDOWS[0]] > 0
     change = TIMESTAMPS * (tcp & chance(0.3)) * np.select([smallest == 20, smallest == 20 + TIMESTAMPS], [1, -1], 0)
