@@ -15,6 +15,8 @@ NEEDED_OTHERWISE = 5
 """The effort that opens an incident, if the model is sure of it: see `effort`."""
 SURE = 3.0
 """Log-odds at which a flow has its full weight."""
+SURE_ALONE = 0.99
+"""The score that the rows part needs to be believed against the bundled host network."""
 SUSPECT_SCORE = 0.005
 """An attack's first flows come before any pattern. Those that score this much join its incident, without weight."""
 
@@ -45,7 +47,9 @@ def weights(records: np.ndarray, judge: Judge) -> np.ndarray:
         size = effort(records["flow"], family) / NEEDED.get(family, NEEDED_OTHERWISE)
         np.copyto(shares, np.minimum(size, 4), where=records["verdict"] == code)
     sureness = np.clip((log_odds(records["score"], judge) + SENSITIVITIES[judge.sensitivity]) / SURE, 0, 1)
-    return shares * sureness * records["certainty"]
+    # A flow's own columns mislead on other networks, most of all when it is a few packets with no payload.
+    alone = (records["score"] > SURE_ALONE) & (records["flow"]["fwd_bytes"] > 0)
+    return shares * sureness * records["certainty"] * (~records["doubted"] | alone)
 
 
 def opening(starts: np.ndarray, shares: np.ndarray) -> tuple[int, int] | None:

@@ -20,6 +20,7 @@ class HostJudge:
         if tuple(part.settings["inputs"]) != INPUTS:
             raise InputError("the model takes flow inputs that this flowhawk does not measure; upgrade flowhawk")
         self.families: tuple[str, ...] = tuple(part.settings["families"])
+        self.looks: bool = part.settings["looks"]
         self.typical = np.array(part.settings["typical"], np.float32)
         self.context = Context()
         self._votes = Votes(len(self.families) - 1)

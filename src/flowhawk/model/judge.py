@@ -56,8 +56,16 @@ class Judged:
 
 def record_layout(columns: int) -> np.dtype:
     """`suspect` is the likeliest attack family, whatever the verdict, and `certainty` its share among the families.
-    `by_rows` says that the rows part gave the score; its inputs travel in `columns`, for an alert's reasons."""
-    verdict = [("verdict", "u1"), ("suspect", "u1"), ("by_rows", "?"), ("score", "f4"), ("certainty", "f4")]
+    `by_rows` says that the rows part gave the score; its inputs travel in `columns`, for an alert's reasons.
+    `doubted` says that a host network that knows many networks did not flag the flow."""
+    verdict = [
+        ("verdict", "u1"),
+        ("suspect", "u1"),
+        ("by_rows", "?"),
+        ("doubted", "?"),
+        ("score", "f4"),
+        ("certainty", "f4"),
+    ]
     return np.dtype([("flow", FLOW), ("row", "i8"), *verdict, ("columns", "f4", (columns,))], align=True)
 
 
@@ -169,6 +177,7 @@ class Judge:
             np.copyto(records["score"], score, where=surer)
             np.copyto(records["certainty"], certainty, where=surer)
             records["by_rows"] &= ~surer
+            records["doubted"] = (score <= 0.5) & self.hosts.looks
             records["verdict"] = records["suspect"] * (records["score"] > 0.5)
         if self.baseline:
             habitual = self.baseline.explains(judged, self.names)

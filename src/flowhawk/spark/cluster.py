@@ -37,6 +37,7 @@ DEFAULTS = {
     "spark.sql.inMemoryColumnarStorage.batchSize": "1",
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
     "spark.sql.adaptive.enabled": "false",
+    "spark.executorEnv.TORCH_CPP_LOG_LEVEL": "ERROR",
     # Spark gives a task one core.
     **{f"spark.executorEnv.{name}": "1" for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS")},
 }
