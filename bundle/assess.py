@@ -10,17 +10,7 @@ from scipy.stats import chi2
 
 import flowhawk
 from bundle.boosted import BoostedJudge
-from bundle.corpus import (
-    DDOS2019,
-    EVERYDAY,
-    IMPROVED,
-    LOOK,
-    WHOLE,
-    Recording,
-    everyday_captures,
-    lab_recordings,
-    networks,
-)
+from bundle.corpus import DDOS2019, EVERYDAY, IMPROVED, Recording, everyday_captures, lab_recordings, networks
 from bundle.hosts import ABLATIONS, FAMILY_PLANS, NETWORK_PLANS, fold_of, held_out_hosts, is_left_out
 from bundle.replay import Outcome, as_zeek_log, latest, play, real_traffic, replay
 from bundle.rows import same_network_figures, score_rows
@@ -31,6 +21,7 @@ from flowhawk.model.judge import Judge
 from flowhawk.schema.families import BENIGN
 from flowhawk.schema.flow import FLOW
 from flowhawk.schema.order import start_order
+from lab.store import LOOK, WHOLE
 
 CIC_NETWORKS = ("campus", "lab", "pc")
 """Their logs have CICFlowMeter's columns, so the rows part judges them too."""
@@ -55,7 +46,7 @@ def _recall_at(benign: np.ndarray, hostile: np.ndarray, false_alarms: float) -> 
 def incidents(workshop: Workshop) -> Iterator[str]:
     """Test runs, with the bundled model."""
     judge, runs, traffic = Judge(load_model()), lab_recordings("test"), real_traffic(workshop.corpus())
-    trained = {(run.kind, run.tool) for run in workshop.corpus() if run.split == "train"}
+    trained = {(run.kind, run.tool) for run in workshop.corpus()}
     alone = [play(judge, run) for run in runs if run.view == LOOK]
     buried = [play(judge, run, traffic) for run in runs if run.view == LOOK and run.family != BENIGN]
     logged = [play(judge, as_zeek_log(run)) for run in runs if run.view == WHOLE]

@@ -7,14 +7,15 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from bundle.corpus import LAB, LOOK, SPLIT, Recording
-from bundle.hosts import SHIPPED
+from bundle.corpus import LAB, Recording
+from bundle.hosts import SHIPPED, TWIN
 from bundle.replay import as_zeek_log, play, real_traffic
 from bundle.rows import same_network_figures
 from bundle.workshop import Workshop
 from flowhawk.alerts import evidence
 from flowhawk.model.file import Model
 from flowhawk.model.judge import Judge
+from lab.store import LOOK
 
 FIGURES = ("detection_rate", "false_alarm_rate", "mcc")
 
@@ -35,15 +36,16 @@ def calibration(model: Model, corpus: Sequence[Recording]) -> list[float]:
 
 def build(workshop: Workshop) -> Model:
     corpus = workshop.corpus()
-    model = replace(workshop.hosts(SHIPPED), rows=workshop.rows())
+    shipped, twin = workshop.all_hosts([SHIPPED, TWIN])
+    model = replace(shipped, rows=workshop.rows())
     assert model.hosts and model.rows
-    model.hosts.settings["calibration"] = calibration(model, corpus)
+    model.hosts.settings["calibration"] = calibration(twin, corpus)
 
     flows: Counter[str] = Counter()
     for each in corpus:
-        if each.split == "train" and (each.view == LOOK or not each.has_looks):
+        if each.view == LOOK or not each.has_looks:
             flows[each.source] += len(each.flows)
-    runs = sum(each.source == LAB and each.split == "train" and each.view == SPLIT for each in corpus)
+    runs = sum(each.source == LAB and each.view == LOOK for each in corpus)
     data = [f"{source}: {count:,} flows" + (f" of {runs} runs" * (source == LAB)) for source, count in flows.items()]
     model.provenance = {"data": [*data, "the training files of cicids2017 and ids2018"]}
     for name, figures in same_network_figures(model.rows, workshop.data).items():

@@ -11,8 +11,9 @@ from flowhawk.schema.families import BENIGN, family_of
 from flowhawk.schema.flow import FLOW
 from flowhawk.schema.order import start_order
 from flowhawk.schema.tally import Tally
+from flowhawk.tables.reader import open_table
+from lab.store import SPLIT, WHOLE, capture_views, stored
 
-LOOK, WHOLE, SPLIT = "look", "whole", "split"
 LAB, EVERYDAY, IMPROVED, DDOS2019 = "own runs", "everyday", "cicids2017-improved", "ddos2019"
 
 
@@ -48,8 +49,6 @@ def everyday_captures(data: Path) -> list[Path]:
 
 
 def lab_recordings(split: str) -> list[Recording]:
-    from lab.store import stored
-
     return [
         Recording(LAB, run["name"], run["kind"], run["family"], view, flows, attack, split, run["tool"])
         for run, view, flows, attack in stored(split)
@@ -58,8 +57,6 @@ def lab_recordings(split: str) -> list[Recording]:
 
 def _table(path: Path, *, labelled: bool) -> Iterator[tuple[str, str, np.ndarray]]:
     """The flows of each label, and their view."""
-    from flowhawk.tables.reader import open_table
-
     table = open_table(path, Tally(), date_order="dmy")
     batches = list(table.batches(["Label"] if labelled else []))
     flows = np.concatenate([batch.flows for batch in batches], dtype=FLOW)
@@ -72,8 +69,6 @@ def _table(path: Path, *, labelled: bool) -> Iterator[tuple[str, str, np.ndarray
 
 
 def _public(data: Path) -> Iterator[Recording]:
-    from lab.store import capture_views
-
     for capture in everyday_captures(data):
         for view, flows in capture_views(capture).items():
             yield Recording(EVERYDAY, capture.name, EVERYDAY, BENIGN, view, flows, np.zeros(len(flows), bool))

@@ -31,10 +31,14 @@ class Plan:
     family: str | None = None
     recurrent: bool = True
     context: bool = True
+    validation: bool = True
+    """The lab's validation runs."""
     updates: int = TRIAL_UPDATES
 
 
 SHIPPED = Plan("full", updates=UPDATES)
+TWIN = replace(SHIPPED, name="without-validation", validation=False)
+"""What development looks at, and what confidence is calibrated with."""
 NETWORKS = ("campus", "home-a", "home-b", "lab", "office", "pc")
 NETWORK_PLANS = [Plan(f"without-{network}", (network,), fold) for fold, network in enumerate(NETWORKS)]
 FAMILY_PLANS = [Plan(f"without-{family}", family=family, updates=TRIAL_UPDATES // 2) for family in FAMILIES]
@@ -64,7 +68,7 @@ def training_recordings(corpus: Sequence[Recording], plan: Plan) -> list[Recordi
     kept = []
     for each in corpus:
         if (
-            each.split != "train"
+            (each.split == "validation" and not plan.validation)
             or is_left_out(each, plan)
             or each.family == plan.family
             or each.family not in (BENIGN, *FAMILIES)

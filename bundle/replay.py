@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bundle.corpus import EVERYDAY, LOOK, Recording
+from bundle.corpus import EVERYDAY, Recording
 from bundle.variation import as_logged, bury
 from flowhawk.alerts.alert import Alert
 from flowhawk.alerts.incidents import Incidents
 from flowhawk.model.judge import Judge, Judged
 from flowhawk.schema.flow import FLOW, HAS_FLAGS, FlowBatch, address_text
+from lab.store import LOOK
 
 MOST_ALERTS = 5
 

@@ -6,18 +6,23 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
+from flowhawk.capture.reader import read_captures
+from flowhawk.flows import views
+from flowhawk.flows.export import ended_flows
 from flowhawk.model.preprocess import encode
 from flowhawk.schema.families import BENIGN, FAMILIES, family_of
 from flowhawk.schema.features import LABEL
 from flowhawk.schema.tally import Tally
+from flowhawk.tables.reader import open_table
 from flowhawk.training.dataset import row_hashes
+from lab.store import FOLDER
 
 CICIDS2017, IDS2018, IMPROVED, DDOS2019 = "cicids2017", "ids2018", "cicids2017-improved", "ddos2019"
 RECORDED, EVERYDAY = "recorded", "everyday"  # Our lab's runs; one network of the flow logs is named "lab".
 CLASSES = (BENIGN, *FAMILIES[:-1])
 DIALECTS = ("cic2018", "cic2017", "improved", "cicflowmeter4", "standard")
-LAB_ROWS = Path(__file__).parent.parent / "lab" / "flows" / "rows.parquet"
 
 _STATISTICS = ("Max", "Min", "Mean", "Std")
 COUNTS = ("Total Fwd Packet", "Total Bwd packets", "Fwd Act Data Pkts")
@@ -76,17 +81,11 @@ def table_rows(source: str, path: Path, labelled: bool = True) -> Rows:
 
 
 def lab_rows(split: str) -> list[Rows]:
-    import polars as pl
-
-    if not LAB_ROWS.exists():
-        return []
-    frame = pl.read_parquet(LAB_ROWS).filter(split=split)
+    frame = pl.read_parquet(FOLDER / "rows.parquet").filter(split=split)
     return [Rows(RECORDED, split, encode(frame, INPUTS), _classes(frame[LABEL].to_numpy()))]
 
 
 def _table(path: Path, columns: tuple[str, ...], labelled: bool = True) -> tuple[np.ndarray, np.ndarray]:
-    from flowhawk.tables.reader import open_table
-
     values, labels = [], []
     for batch in open_table(path, Tally()).batches([*columns, *[LABEL] * labelled], flows=False):
         frame = batch.columns if batch.usable is None else batch.columns.filter(batch.usable)
@@ -102,10 +101,6 @@ def _classes(labels: np.ndarray) -> np.ndarray:
 
 def _everyday(data: Path) -> Iterator[Rows]:
     """Each capture, as every dialect measures it."""
-    from flowhawk.capture.reader import read_captures
-    from flowhawk.flows import views
-    from flowhawk.flows.export import ended_flows
-
     for path in sorted((data / "captures" / EVERYDAY).iterdir()):
         values = np.concatenate(
             [

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from bundle import variation as vary
-from bundle.corpus import LAB, LOOK, SPLIT, WHOLE, Recording
+from bundle.corpus import LAB, Recording
 from bundle.variation import bury, log_uniform
 from flowhawk.alerts.evidence import effort
 from flowhawk.schema import flow as f
 from flowhawk.schema.families import ANOMALY
 from flowhawk.schema.order import start_order
 from flowhawk.training.hosts.episodes import NORMAL, STRANGE, Episodes
+from lab.store import LOOK, SPLIT, WHOLE
 
 FAMILIES = {"scan": 0.22, "dos": 0.33, "brute-force": 0.27, "web": 0.15, "bot": 0.03}
 """What the host network names, and how often each is drawn."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bundle.corpus import Recording, load_corpus
 from bundle.hosts import Plan, fit_bundled_hosts
+from bundle.rows import fit_bundled_rows
 from flowhawk.model.file import Model, Part, load_model
 
 
@@ -33,8 +34,6 @@ class Workshop:
             return list(pool.map(self.hosts, plans))
 
     def rows(self, *leave_out: str) -> Part:
-        from bundle.rows import fit_bundled_rows
-
         path = self.folder / f"rows-{'-'.join(leave_out) or 'full'}.fhm"
         if not path.exists():
             Model("hybrid", rows=fit_bundled_rows(self.data, leave_out)).save(path)

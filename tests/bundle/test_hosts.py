@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+pytest.importorskip("torch", reason="needs the train extra")
+
+from bundle import scenes
+from bundle.corpus import EVERYDAY, Recording, lab_recordings
+from bundle.hosts import NETWORK_PLANS, SHIPPED, TWIN, Plan, fit_bundled_hosts, fold_of, training_recordings
+from bundle.replay import play
+from flowhawk.model.file import Model, load_model
+from flowhawk.model.judge import Judge
+from lab.store import LOOK
+from tests.model.builders import browsing, judged_by, scan
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    flows = browsing()
+    real = [
+        Recording(source, f"{source}.pcap", source, "benign", view, flows, np.zeros(len(flows), bool))
+        for source in (EVERYDAY, "campus")
+        for view in scenes.VIEWS
+    ]
+    return [*real, *lab_recordings("train"), *lab_recordings("validation")]
+
+
+def test_no_test_run_is_learnt_from(corpus):
+    assert not {run.name for run in lab_recordings("test")} & {each.name for each in corpus}
+
+
+def test_a_plan_leaves_out_what_it_names(corpus):
+    def kept(plan, field):
+        return {getattr(each, field) for each in training_recordings(corpus, plan)}
+
+    assert kept(SHIPPED, "split") - kept(TWIN, "split") == {"validation"}
+    assert "campus" in kept(SHIPPED, "source") - kept(NETWORK_PLANS[0], "source")
+    assert kept(SHIPPED, "source") - kept(Plan("", fold=fold_of("everyday.pcap")), "source") == {EVERYDAY}
+    assert kept(SHIPPED, "family") - kept(Plan("", family="scan"), "family") == {"scan"}
+
+
+def test_the_stored_runs_teach_a_scan_from_browsing(corpus, monkeypatch):
+    monkeypatch.setattr(scenes, "SCENES_A_DRAW", 100)
+    monkeypatch.setattr("torch.set_num_threads", lambda _: None)
+    judge = Judge(Model("hybrid", hosts=fit_bundled_hosts(corpus, Plan("short", updates=100))))
+    assert np.median(judged_by(judge, scan()).records["score"]) > 0.5
+    assert np.median(judged_by(judge, browsing(seed=1)).records["score"]) < 0.1
+
+
+def test_a_replayed_run_passes_only_under_its_own_family(corpus):
+    run = next(each for each in corpus if (each.kind, each.tool, each.view) == ("tcp-scan", "nmap", LOOK))
+    judge = Judge(load_model())
+    assert play(judge, run).passed and play(judge, run, [browsing()]).passed
+    assert not play(judge, Recording(**vars(run) | {"family": "dos"})).passed
