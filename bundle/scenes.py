@@ -34,7 +34,7 @@ families that look alike, or early flows would lean to one of them."""
 class Scenes:
     def __init__(self, recordings: Sequence[Recording], seed: int) -> None:
         self._random = np.random.default_rng(seed)
-        # By view, then family, then kind: each kind is drawn as often as the next, however many runs it has.
+        # By view, then family, then kind.
         self._shelves: dict[str, dict[str, dict[str, list[np.ndarray]]]] = {view: {} for view in VIEWS}
         for recording in recordings:
             family = recording.family if recording.attack.any() else LAB if recording.source == LAB else "real"
@@ -61,8 +61,8 @@ class Scenes:
                 runs = kinds[self._choose({kind: sum(map(len, runs)) ** 0.4 for kind, runs in kinds.items()})]
                 sizes = np.sqrt([len(run) for run in runs])
                 flows = runs[random.choice(len(runs), p=sizes / sizes.sum())]
-            else:
-                runs = list(kinds.values())[random.integers(len(kinds))]
+            else:  # The kinds that are hardest to tell apart have the most runs.
+                runs = kinds[self._choose({kind: len(runs) ** 0.5 for kind, runs in kinds.items()})]
                 flows = runs[random.integers(len(runs))]
             first = 0 if from_start else random.integers(max(len(flows) - most, 0) + 1)
             flows = flows.take(np.arange(first, min(first + most, len(flows))))
