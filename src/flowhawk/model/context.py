@@ -130,7 +130,7 @@ class Context:
 
 def _plain(array: np.ndarray) -> np.ndarray:
     """numba compiles anew for each memory layout, so kernels get only one."""
-    return np.require(array, requirements="CAW")
+    return np.require(array, requirements=["C", "A", "W"])
 
 
 def _episodes(slots: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:

@@ -47,7 +47,7 @@ def mix(key: int, value: int) -> np.uint64:
 
 
 @inlined
-def _home(table: np.ndarray, key: int) -> int:
+def _home(table: np.ndarray, key: int) -> np.int64:
     return np.int64(np.uint64(key) >> np.uint64(16)) & (len(table) - 1)
 
 

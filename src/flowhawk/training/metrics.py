@@ -58,7 +58,7 @@ def scores(counts: Counts) -> dict[str, Any]:
     """The figures as JSON. Rates are fractions; one that is undefined is None. Intervals are 95%."""
     confusion = counts.confusion
     figures = {name: _number(value) for name, value in headline(confusion, counts.benign).items()}
-    shown = np.flatnonzero(confusion.sum(axis=0) + confusion.sum(axis=1))
+    shown = np.flatnonzero(confusion.sum(axis=0) + confusion.sum(axis=1)).tolist()
     names = [ANY_ATTACK, *counts.labels]
     curves = {name: _curve(*pair) for name, pair in zip(names, counts.histograms, strict=True) if pair[1].any()}
     return {

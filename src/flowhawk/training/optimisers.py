@@ -30,7 +30,7 @@ def optimiser_for(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
 
 def fast_type(device: torch.device) -> torch.dtype:
     """bfloat16 on a CPU that multiplies it natively. Elsewhere it would gain nothing, or be far slower."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return torch.bfloat16 if device.type == "cpu" and capabilities.get("avx512_bf16") else torch.float32
 
 

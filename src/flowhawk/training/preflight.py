@@ -30,7 +30,7 @@ def part_options(options: dict[str, Any]) -> tuple[Reading, dict[str, Any]]:
     """The options about reading, and the rest: a recipe's."""
     given = {name: value for name, value in options.items() if value is not None}
     own = {field.name: given.pop(field.name) for field in fields(Reading) if field.name in given}
-    lists = {name: [own[name]] for name in ("benign", "keep", "drop") if isinstance(own.get(name), str)}
+    lists: dict[str, Any] = {name: [own[name]] for name in ("benign", "keep", "drop") if isinstance(own.get(name), str)}
     return Reading(**own | lists), given
 
 

@@ -103,7 +103,9 @@ _DEFAULTS = (
 def recipe_for(architecture: str = "hybrid", **choices: Any) -> Recipe:
     """An architecture's defaults, with the choices that are not None in their place."""
     check_choice("architecture", architecture, ARCHITECTURES)
-    chosen = {name: tuple(v) if isinstance(v, list) else v for name, v in choices.items() if v is not None}
+    chosen: dict[str, Any] = {
+        name: tuple(v) if isinstance(v, list) else v for name, v in choices.items() if v is not None
+    }
     for name in chosen:
         check_choice("option", name, [field.name for field in fields(Recipe)][1:])
         if name not in (*_SHARED, *OPTIONS[architecture]):

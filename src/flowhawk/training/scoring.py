@@ -30,7 +30,8 @@ class Comparison:
 
     @classmethod
     def of(cls, model: Model, dataset: Dataset) -> Comparison:
-        classes, families = (model.rows.settings[key] if model.rows else [] for key in ("classes", "families"))
+        classes: list[str] = model.rows.settings["classes"] if model.rows else []
+        families: list[str] = model.rows.settings["families"] if model.rows else []
         by_host = model.hosts is not None and dataset.flows is not None
         own = [*families, *(model.hosts.settings["families"] if model.hosts and by_host else ())]
         known = {label_key(name): name for name in classes}

@@ -55,7 +55,7 @@ class Episodes:
         bucket = np.searchsorted(_LENGTHS, self.lengths)
         shares = [np.array_split(random.permutation(np.flatnonzero(bucket == b)), count) for b in range(len(_LENGTHS))]
         for batch in zip(*shares, strict=True):
-            padded = []
+            padded: list[tuple[np.ndarray, ...]] = []
             for length, episodes in zip(_LENGTHS, batch, strict=True):
                 if len(episodes):
                     step = np.arange(length)[:, None]

@@ -15,7 +15,7 @@ from flowhawk.training.networks.products import TILE_COLUMNS, add_product
 
 BLOCK = 32
 """Rows that go through the steps together."""
-_ZERO, _ONE, _LIMIT, _ROOT = np.float32([0, 1, 16, -1 / 32])
+_ZERO, _ONE, _LIMIT, _ROOT = map(np.float32, (0, 1, 16, -1 / 32))
 _TAYLOR = tuple(np.float32(1 / np.prod(range(1, power + 1))) for power in range(7, -1, -1))
 
 

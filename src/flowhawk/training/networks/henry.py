@@ -35,7 +35,8 @@ class CnnGru(nn.Module):
         super().__init__()
         self.convolutions = Convolutions(convolutions)
         inputs = (convolutions[-1], *(2 * units for units in recurrent))
-        self.ahead, self.back = (nn.ModuleList(map(ReluGru, inputs, recurrent)) for _ in range(2))
+        self.ahead, self.back = (list(map(ReluGru, inputs, recurrent)) for _ in range(2))
+        self.grus = nn.ModuleList(self.ahead + self.back)
         self.output = nn.Linear(inputs[-1], classes)
 
     def forward(self, rows: Tensor) -> Tensor:

@@ -1,6 +1,9 @@
 """Size-1 convolutions with ReLU turn one number into a piecewise-linear function of it. Finding the pieces once for
 a batch, and interpolating, gives the same values and gradients for a third less arithmetic."""
 
+from collections.abc import Iterable
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -9,9 +12,10 @@ from torch import Tensor, nn
 def kinks(layers: nn.ModuleList, low: Tensor, high: Tensor) -> Tensor:
     """From `low` to `high` in order, every input at which a unit of these linear layers with ReLU changes sign."""
     points = torch.stack([low, high]).double()
-    for depth in range(1, len(layers) + 1):
+    linear = list(cast(Iterable[nn.Linear], layers))
+    for depth in range(1, len(linear) + 1):
         values = points[:, None]
-        for layer in list(layers)[:depth]:
+        for layer in linear[:depth]:
             sums = nn.functional.linear(values, layer.weight.double(), layer.bias.double())
             values = sums.relu()
         # Between two known points this layer's sums are linear, so each crosses 0 once at most.

@@ -32,7 +32,8 @@ def fit_ramps(rows: np.ndarray, labels: np.ndarray, seed: int, count: int = RAMP
         if len(own) and (inner := round(count * weights[own].sum() / weights.sum()) - 1) > 0:
             shares = (np.arange(inner) + 0.5) / inner
             knots += list(np.quantile(thresholds[own], shares, weights=weights[own], method="inverted_cdf"))
-        ramps += [(column, *ends) for ends in pairwise(np.unique(np.float32(knots))) if ends[1] - ends[0] > NARROWEST]
+        places = np.unique(np.array(knots, np.float32))
+        ramps += [(column, *ends) for ends in pairwise(places) if ends[1] - ends[0] > NARROWEST]
     return np.array(ramps or [(0, 0, 1)], np.float32)
 
 
@@ -48,6 +49,7 @@ class RampNetwork(nn.Module):
     columns: Tensor
     starts: Tensor
     slopes: Tensor
+    means: Tensor
 
     def __init__(self, ramps: np.ndarray, sample: np.ndarray, classes: int, dense: Sequence[int]) -> None:
         super().__init__()
@@ -68,7 +70,7 @@ class RampNetwork(nn.Module):
     @torch.no_grad()
     def lean(self, classes: np.ndarray, amount: float) -> None:
         """Raise the log-odds of the flagged classes."""
-        self.last.bias += amount * torch.from_numpy(classes).to(self.last.bias)
+        self.last.bias.add_(amount * torch.from_numpy(classes).to(self.last.bias))
 
     def forward(self, rows: Tensor) -> Tensor:
         # Centring the ramps speeds training; it is done on the bias, where it costs nothing.

@@ -114,7 +114,7 @@ def result(days: Sequence[Day], pairs: Sequence[tuple[Json, Json]], watcher: Wat
             f"These files are a sample, {rows:,} of the paper's {printed:,} rows: the figures are not its test."
         )
     means = {"cnn-gru": _means(ours), "hybrid": _means(hybrids)}
-    accuracy = [
+    accuracy: list[tuple[str, ...]] = [
         (day.name, percent(day.accuracy), percent(run["accuracy"]), percent(hybrid["accuracy"]))
         for day, run, hybrid in zip(days, ours, hybrids, strict=True)
     ]
