@@ -7,11 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flowhawk.alerts.evidence import weights
 from flowhawk.alerts.policy import Allow, Policy
 from flowhawk.alerts.totals import Distinct
-from flowhawk.schema.flow import SECOND
+from flowhawk.model.file import load_model
+from flowhawk.model.judge import Judge
+from flowhawk.schema.flow import HAS_SIZES, SECOND, TCP
 from tests.capture.builders import START, connection, port_scan, tcp, write_pcap
-from tests.model.builders import browsing, detect, flood, incidents_of, looks, mixed, scan
+from tests.model.builders import browsing, detect, flood, incidents_of, judged_by, looks, mixed, scan
 
 TRAFFIC = mixed(browsing(), scan(20, ports=range(1, 401), step=0.2), flood(40, 400))
 
@@ -42,6 +45,17 @@ def test_a_flood_from_many_sources_is_one_incident_about_its_target():
     (alert,) = incidents_of(flood(count=1500, sources=[f"198.18.{n // 200}.{n % 200}" for n in range(500)]))
     assert (alert.family, alert.targets, alert.source_count) == ("dos", ("192.0.2.9",), 500)
     assert alert.message.startswith("500 sources flooded port 80 on 192.0.2.9")
+
+
+def test_rows_whose_protocol_a_meter_could_not_read_are_no_evidence():
+    judge = Judge(load_model())
+    records = judged_by(judge, flood()).records
+    records["flow"]["protocol"] = 0
+    assert weights(records, judge).sum() > 1
+    records["flow"]["facts"] = HAS_SIZES
+    assert not weights(records, judge).any()
+    records["flow"]["protocol"] = TCP
+    assert weights(records, judge).sum() > 1
 
 
 def test_an_earlier_visitor_is_not_blamed_for_a_flood():

@@ -49,7 +49,9 @@ def weights(records: np.ndarray, judge: Judge) -> np.ndarray:
     sureness = np.clip((log_odds(records["score"], judge) + SENSITIVITIES[judge.sensitivity]) / SURE, 0, 1)
     # A flow's own columns mislead on other networks, most of all when it is a few packets with no payload.
     alone = (records["score"] > SURE_ALONE) & (records["flow"]["fwd_bytes"] > 0)
-    return shares * sureness * records["certainty"] * (~records["doubted"] | alone)
+    # CICFlowMeter writes protocol 0 for what it cannot read, such as ARP, often under addresses that do not exist.
+    misread = (records["flow"]["protocol"] == 0) & (records["flow"]["facts"] & HAS_SHAPE == 0)
+    return shares * sureness * records["certainty"] * (~records["doubted"] | alone) * ~misread
 
 
 def opening(starts: np.ndarray, shares: np.ndarray) -> tuple[int, int] | None:
