@@ -11,7 +11,7 @@ from scipy.stats import chi2
 import flowhawk
 from bundle.boosted import BoostedJudge
 from bundle.corpus import DDOS2019, EVERYDAY, IMPROVED, Recording, everyday_captures, lab_recordings, networks
-from bundle.hosts import ABLATIONS, FAMILY_PLANS, NETWORK_PLANS, fold_of, held_out_hosts, is_left_out
+from bundle.hosts import ABLATIONS, FAMILY_PLANS, NETWORK_PLANS, Plan, fold_of, held_out_hosts, is_left_out
 from bundle.replay import Outcome, as_zeek_log, latest, play, real_traffic, replay
 from bundle.rows import same_network_figures, score_rows
 from bundle.rows_data import IDS2018, table_rows
@@ -130,6 +130,9 @@ def rows(workshop: Workshop) -> Iterator[str]:
     for source, paths in ((IDS2018, (tables / IDS2018).glob("*.csv.gz")), (DDOS2019, tables.glob("ddos2019.*"))):
         unseen = [table_rows(source, path) for path in paths]
         found[f"all of {source}, trained without it"] = score_rows(workshop.rows(source), unseen)
+    # Of these files only this one has addresses and times, for the host network.
+    whole = replace(workshop.hosts(Plan(f"without-{DDOS2019}", (DDOS2019,))), rows=workshop.rows(DDOS2019))
+    found["the same, with the host network"] = flowhawk.evaluate(tables / "ddos2019.csv.gz", whole, quiet=True)
     lines = (
         [name, f"{f['detection_rate']:.2%}", f"{f['false_alarm_rate']:.2%}", f"{f['mcc']:.3f}"]
         for name, f in found.items()
