@@ -3,6 +3,8 @@
 It gives what `ReluGru` gives. A few rows go through all the steps at a time, so that they stay in the cache.
 """
 
+import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ BLOCK = 32
 """Rows that go through the steps together."""
 _ZERO, _ONE, _LIMIT, _ROOT = map(np.float32, (0, 1, 16, -1 / 32))
 _TAYLOR = tuple(np.float32(1 / np.prod(range(1, power + 1))) for power in range(7, -1, -1))
+_SPARE: list[np.ndarray] = []
 
 
 def last_state(table: Tensor, piece: Tensor, share: Tensor, weight: Tensor) -> Tensor:
@@ -35,7 +38,7 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, table: Tensor, weight: Tensor, piece: Tensor, share: Tensor) -> Tensor:
         units, (blocks, steps, _) = len(weight), piece.shape
-        gates, states = torch.empty(blocks, steps, BLOCK, 3 * units), torch.empty(blocks, steps + 1, BLOCK, units)
+        gates, states = _recycled(blocks, steps, BLOCK, 3 * units), _recycled(blocks, steps + 1, BLOCK, units)
         _forward(
             *_arrays(table, *weight.split(2 * units, dim=1), piece, share, gates, states, torch.empty(BLOCK, units))
         )
@@ -51,6 +54,16 @@ class _Recurrence(torch.autograd.Function):
         scratch = torch.empty(BLOCK, 3 * units), torch.empty(BLOCK, units)
         _backward(*_arrays(weight.T, *kept, gradient.reshape(-1, BLOCK, units).clone(), *sums, *scratch))
         return *sums, None, None
+
+
+def _recycled(*shape: int) -> Tensor:
+    """An empty tensor, in the memory of one that is gone. Fresh pages for each batch would take a third of the time."""
+    size = math.prod(shape)
+    memory = _SPARE.pop() if _SPARE else None
+    if memory is None or len(memory) < size:
+        memory = torch.empty(size).numpy()
+    weakref.finalize(lent := memory[:size], _SPARE.append, memory)
+    return torch.from_numpy(lent).view(shape)
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
