@@ -11,9 +11,7 @@ from pathlib import Path
 import pytest
 
 from flowhawk.capture.reader import read_captures
-from flowhawk.capture.writer import pcapng_bytes
 from flowhawk.schema.tally import Tally
-from flowhawk.sensor.ring import WHOLE_FRAME, Ring
 from lab.namespaces import Network
 from tests.cli.running import alerts_in, eve_records, flowhawk, started, wait_until
 
@@ -58,8 +56,6 @@ def status_of(pid):
 
 def test_a_scan_on_a_silent_link_alerts_without_root_and_as_from_a_file(site, tmp_path):
     eve, verdicts, report, evidence = (tmp_path / name for name in ("eve.json", "v.csv", "r.html", "evidence"))
-    with site.server.enter():
-        recorder = Ring("eth0", Tally(), snap_length=WHOLE_FRAME)
     with site.sensor("--eve", eve, "--verdicts", verdicts, "--report", report, "--evidence", evidence) as sensor:
         status = status_of(sensor.process.pid)
         assert "0" not in status["Uid"].split() + status["Gid"].split()
@@ -68,19 +64,17 @@ def test_a_scan_on_a_silent_link_alerts_without_root_and_as_from_a_file(site, tm
         sensor.wait_for(f"{FIRST} probed")
         assert sensor.finish(signal.SIGTERM) == 0
 
-    capture = tmp_path / "recorded.pcapng"
-    capture.write_bytes(b"".join(pcapng_bytes(packets) for packets in recorder.drain() if len(packets)))
-    recorder.close()
-    assert flowhawk("detect", capture, "--eve", tmp_path / "file.json").returncode == 0
+    # The sensor's own copy of the packets: a second listener would read the clock for itself, and get other times.
+    (saved,) = evidence.iterdir()
+    assert sum(map(len, read_captures([saved], Tally()))) == 2 * 600
+    assert flowhawk("detect", saved, "--eve", tmp_path / "file.json").returncode == 0
     assert alerts_in(eve) == alerts_in(tmp_path / "file.json")
     assert alerts_in(eve)[0]["alert"]["metadata"]["family"] == ["scan"]
 
     # All of these lie in a folder that only root can enter.
     assert verdicts.read_text().count(FIRST + ",") >= 600
     assert FIRST in report.read_text()
-    (saved,) = evidence.iterdir()
     assert (stat.S_IMODE(saved.stat().st_mode), saved.stat().st_uid) == (0o600, 0)
-    assert sum(map(len, read_captures([saved], Tally()))) > 1000
     assert eve_records(eve, "stats")[-1]["stats"]["capture"]["kernel_drops"] == 0
 
 
