@@ -88,6 +88,15 @@ def connection(seconds, src=CLIENT, dst=SERVER, sport=40000, dport=80, exchanges
     return [send(seconds + n * step, *ends, flags, size) for n, (send, flags, size) in enumerate(script)]
 
 
+def spoken(seconds, *payloads, sport=40000, dport=80, step=0.001):
+    """A `connection` with these payloads, the client's first and then in turn. An empty one is a bare packet."""
+    sent = connection(seconds, sport=sport, dport=dport, exchanges=[(0, 0)] * ((len(payloads) + 1) // 2), step=step)
+    for n, payload in enumerate(payloads):
+        ends, ports = ((SERVER, CLIENT), (dport, sport)) if n % 2 else ((CLIENT, SERVER), (sport, dport))
+        sent[3 + n] = sent[3 + n]._replace(frame=ethernet(ip(*ends, TCP, tcp_segment(*ports, PSH | ACK) + payload)))
+    return sent
+
+
 def port_scan(seconds, src=CLIENT, dst=SERVER, ports=range(1, 1001), step=0.001):
     """A SYN to each port, refused."""
     sent = []

@@ -41,7 +41,8 @@ def damaged(content, chance):
 def fuzz_frame(decoder, chance):
     """The frame is the whole buffer, so that a read past its end is caught too."""
     ends = chance.choice(((CLIENT, SERVER), ("2001:db8::1", "2001:db8::9")))
-    packet = ip(*ends, chance.choice((6, 6, 17, 1, 58, 132, 0, 44)), tcp_segment(size=chance.randrange(4)))
+    segment = tcp_segment() + b"HTTP/1.1 404 "[: chance.randrange(14)]
+    packet = ip(*ends, chance.choice((6, 6, 17, 1, 58, 132, 0, 44)), segment)
     for _ in range(chance.randrange(3)):
         packet = chance.choice(list(TUNNELS.values()))(packet)
     link, wrap = chance.choice(list(LINKS.values()))

@@ -50,6 +50,19 @@ def test_a_look_has_every_field_as_documented():
     assert look["start"] == START
 
 
+def test_requests_and_replies_are_compared_whole_however_they_are_cut_into_packets():
+    requests = [(100,), (60, 40), (124,), (149,), (149,)]
+    replies = [(900,), (200, 700), (901,), (901,), (901,)]
+    sizes = [
+        (send, size)
+        for turn in zip(requests, replies, strict=True)
+        for send, parts in zip((tcp, reply), turn, strict=True)
+        for size in parts
+    ]
+    (look,) = metered([send(n / 100, size=size) for n, (send, size) in enumerate(sizes)]).looks
+    assert look[["turns", "repeated", "tweaked", "echoed"]].item() == (10, 2, 1, 2)
+
+
 def test_a_look_is_the_whole_flow_when_that_is_short():
     result = metered([*connection(0, exchanges=((5, 900), (70, 20))), udp(1, size=9), icmp(2)])
     whole = summaries(result.ended)

@@ -4,6 +4,7 @@ import pytest
 
 from flowhawk.schema import flow as f
 from flowhawk.schema.columns import identity_frame
+from flowhawk.schema.cues import DIALOGUE, HTTP, OTHER, SSH, TLS
 from flowhawk.schema.errors import InputError
 from tests.tables.builders import (
     MARCH_14,
@@ -150,6 +151,11 @@ class TestZeek:
     def test_conn_state_stands_in_for_history(self, read, form):
         assert read(form([zeek_record(history=None, conn_state="REJ")])).flows[FLAGS].item() == (f.SYN, f.RST)
 
+    def test_the_service_gives_the_cues(self, read, form):
+        named = {"ssh": SSH, "ssl": TLS, "smtp,ssl": DIALOGUE, "HTTP": HTTP, "rdp": OTHER, "-http": 0, None: 0}
+        records = [zeek_record(service=name) for name in named] + [zeek_record(service="dns", proto="udp")]
+        assert read(form(records)).flows["cues"].tolist() == [*named.values(), 0]
+
     def test_icmpv6(self, read, form):
         record = zeek_record(id_orig_h="fe80::1", id_resp_h="ff02::1", proto="icmp", id_orig_p=135, id_resp_p=136)
         assert read(form([record])).flows[["protocol", "sport", "dport"]].item() == (f.ICMPV6, 135, 0)
@@ -197,3 +203,8 @@ def test_netflow_with_addresses_and_times(read):
     row = "1521018007000,1521018007250,192.0.2.1,40000,198.51.100.2,53,17,1,61,1,128"
     whole = read(f"{names},IN_PKTS,IN_BYTES,OUT_PKTS,OUT_BYTES\n{row}\n".encode())
     assert whole.flows[["start", *COUNTS]].item() == (MARCH_14 + 7_000_000, 250_000, 1, 1, 33, 100)
+
+
+def test_suricatas_application_protocol_gives_the_cues(read):
+    records = [eve_record(app_proto=name) for name in ("tls", "ftp", "failed", None)]
+    assert read(json_lines(records)).flows["cues"].tolist() == [TLS, DIALOGUE, OTHER, 0]

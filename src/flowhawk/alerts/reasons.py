@@ -31,6 +31,12 @@ def _repeats(v: Values) -> str:
     return f"{v['service_lasting']:,.0f} flows to the same service, {time_text(v['service_gap'])} apart"
 
 
+def _peers(v: Values) -> str:
+    if v["same_peer"] and v["source_novel"] < 0.1 * v["source_lasting"]:
+        return "nearly all of the source's flows went to the same host"
+    return f"{count_text(v['source_novel'], 'new host')} contacted"
+
+
 def _state(v: Values) -> str:
     if not v["answered"]:
         return "the target did not answer"
@@ -57,6 +63,23 @@ def _variety(v: Values) -> str:
     return f"within a flow, requests varied by {count_text(v['fwd_spread'], 'byte')}, replies by {v['bwd_spread']:,.0f}"
 
 
+def _protocol(v: Values) -> str:
+    names = {"http": "HTTP", "tls": "TLS", "ssh": "SSH", "dialogue": "FTP or a mail protocol"}
+    spoken = next((name for cue, name in names.items() if v[f"speaks_{cue}"]), None)
+    if not spoken:
+        return "the flows were not seen to speak HTTP, TLS, SSH, FTP or a mail protocol"
+    deed = ", and submitted a form or a password" if v["submits"] else ", and asked for pages" if v["asks"] else ""
+    return f"the flows spoke {spoken}{deed}"
+
+
+def _rounds(v: Values) -> str:
+    if v["turns"] < 6:
+        return "no flow carried a run of requests"
+    how = "differed by a few bytes" if v["requests_tweaked"] > v["requests_repeated"] else "were of one size"
+    share = max(v["requests_tweaked"], v["requests_repeated"])
+    return f"within a flow, {share:.0%} of the requests {how}, and {v['replies_echoed']:.0%} of the replies were alike"
+
+
 def _load(v: Values) -> str:
     sources = f", from {v['target_novel']:,.0f} new sources" if v["target_novel"] > 2 else ""
     return f"the target got {count_text(v['target_recent'], 'flow')} in about 5 s{sources}"
@@ -64,6 +87,10 @@ def _load(v: Values) -> str:
 
 # An input belongs to the first group that has one of its words; inputs in no group are never changed.
 _GROUPS: tuple[tuple[tuple[str, ...], Callable[[Values], str]], ...] = (
+    (("missing",), lambda v: f"{v['missing']:.0%} of a typical flow's replies were 404 or another client error"),
+    (("denied",), lambda v: f"{v['denied']:.0%} of a typical flow's replies refused a login"),
+    (("speaks_", "asks", "submits"), _protocol),
+    (("requests_", "replies_"), _rounds),
     (("_failed",), lambda v: f"{v['source_failed']:.0%} of the source's flows were refused or unanswered"),
     (("_waiting",), lambda v: f"{v['listener_waiting']:.0%} of the connections to the service stood open, unanswered"),
     (("_held",), lambda v: f"{v['listener_held']:.0%} of the connections to the service were held open"),
@@ -72,7 +99,7 @@ _GROUPS: tuple[tuple[tuple[str, ...], Callable[[Values], str]], ...] = (
     (("_alike",), lambda v: f"{v['source_alike']:.0%} of the flows had the size of the one before"),
     (("_irregular",), lambda v: f"the gaps between flows varied by about {2 * v['source_irregular']:.0%}"),
     (("pair_novel", "_port"), lambda v: f"{count_text(v['pair_novel'], 'new port')} tried on one host"),
-    (("source_novel", "port_novel", "_peer"), lambda v: f"{count_text(v['source_novel'], 'new host')} contacted"),
+    (("source_novel", "port_novel", "_peer"), _peers),
     (("service_",), _repeats),
     (("source_", "pair_", "port_"), _pace),
     (("target_gap", "target_recent", "target_lasting", "target_novel", "target_packets", "listener_"), _load),

@@ -132,7 +132,7 @@ def run(
             time = entry.last - entry.first
             if control.wants_ended:
                 add_sums(sums[slot], entry, packet, side, time, size, fate == GOES_ON or dialect < CIC2018, dialect)
-            add_shape(entry, side, time, size, np.int64(packet.headers))
+            add_shape(entry, side, time, size, np.int64(packet.headers), np.int64(packet.cue))
         if fate == ENDS:
             unindex(entries, buckets, slot)
     return row

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
+from flowhawk.capture.cues import DENIED, MISSING
 from flowhawk.flows.dialects import CICFLOWMETER4
 from flowhawk.flows.records import ACTIVE, BACKWARD, BOTH, FORWARD, IDLE
 from flowhawk.schema.compiled import Record, inlined
-from flowhawk.schema.flow import HAS_FLAGS, HAS_SHAPE, HAS_SIZES, ICMP, ICMPV6, SECOND
+from flowhawk.schema.cues import DIALOGUE, HTTP
+from flowhawk.schema.flow import COUNTED_TURNS, HAS_FLAGS, HAS_SHAPE, HAS_SIZES, ICMP, ICMPV6, SECOND, WORD
 
 IDLE_GAP = 5 * SECOND
 """A longer gap is an idle span, and ends an active one."""
@@ -18,27 +20,46 @@ BULK_PACKETS = 4
 
 
 @inlined
-def add_shape(entry: Record, side: int, time: int, size: int, headers: int) -> None:
+def add_shape(entry: Record, side: int, time: int, size: int, headers: int, cue: int) -> None:
     """What a FLOW record needs. `time` counts from the flow's first packet."""
     entry.packets[side] += 1
     entry.headers[side] += headers
     if size == 0:
         return
+    # Only the opening names the protocol, since later payloads may begin with anything. HTTP's cues are plain enough.
+    if entry.turns == 0 or cue & (HTTP | entry.cues & DIALOGUE):
+        entry.cues |= cue & 0xFF
+        if entry.turns < COUNTED_TURNS:
+            entry.missing += cue & MISSING != 0 and entry.missing < 0xFF
+            entry.denied += cue & DENIED != 0 and entry.denied < 0xFF
     if entry.turns == 0:
         entry.turns, entry.speakers = 1, 3 * side
     elif entry.speakers >> 1 != side:
+        _end_turn(entry)
         entry.turns += 1
         entry.speakers ^= 2
     if entry.data_packets[side] == 0:
-        entry.first_size[side] = size
+        entry.first_size[side] = min(size, 0xFFFF)
     else:
-        entry.changes[side] += size != entry.last_size[side]
+        entry.changes[side] += size & 0xFFFF != entry.last_size[side] and entry.changes[side] < 0xFFFF
+    entry.turn_size += size
     entry.data_packets[side] += 1
     entry.bytes[side] += size
     entry.squares[side] += size * size
     entry.last_size[side] = size
     entry.max_size[side] = max(size, entry.max_size[side])
     entry.last_data = time
+
+
+@inlined
+def _end_turn(entry: Record) -> None:
+    side = entry.speakers >> 1
+    if 2 < entry.turns <= COUNTED_TURNS:
+        change = abs(np.int64(entry.turn_size) - np.int64(entry.last_turn_size[side]))
+        entry.repeated += side == FORWARD and change == 0
+        entry.tweaked += side == FORWARD and 0 < change <= WORD
+        entry.echoed += side == BACKWARD and change == 0
+    entry.last_turn_size[side], entry.turn_size = entry.turn_size, 0
 
 
 @inlined
@@ -121,6 +142,8 @@ def summarise(entry: Record, flow: Record) -> None:
     flow.fwd_headers, flow.fwd_changes, flow.fwd_first, flow.fwd_max, flow.fwd_spread = _side(entry, FORWARD)
     flow.bwd_headers, flow.bwd_changes, flow.bwd_first, flow.bwd_max, flow.bwd_spread = _side(entry, BACKWARD)
     flow.turns, flow.last_data, flow.speakers = entry.turns, entry.last_data, entry.speakers
+    flow.cues, flow.missing, flow.denied = entry.cues, entry.missing, entry.denied
+    flow.repeated, flow.tweaked, flow.echoed = entry.repeated, entry.tweaked, entry.echoed
     flow.facts = entry.facts | HAS_FLAGS | HAS_SIZES | HAS_SHAPE
 
 
@@ -131,8 +154,8 @@ def _side(entry: Record, side: int) -> tuple[int, int, int, int, float]:
         spread = math.sqrt(max(entry.squares[side] / count - (entry.bytes[side] / count) ** 2, 0.0))
     return (
         min(entry.headers[side], 0xFFFFFFFF),
-        min(entry.changes[side], 0xFFFF),
-        min(entry.first_size[side], 0xFFFF),
+        entry.changes[side],
+        entry.first_size[side],
         min(entry.max_size[side], 0xFFFF),
         spread,
     )

@@ -6,9 +6,9 @@ flows from the same source, so that a cluster can split the work by host and get
 
 import numpy as np
 
-from flowhawk.model.memory import ENTRY, TRAITS, WORD, expect, find, mix, observe
+from flowhawk.model.memory import ENTRY, TRAITS, expect, find, mix, observe
 from flowhawk.schema.compiled import bare_kernel, inlined
-from flowhawk.schema.flow import TCP, UDP
+from flowhawk.schema.flow import TCP, UDP, WORD
 
 EPISODE = 64
 """The GRU starts afresh after this many of a host's flows, in training and in use, so its state cannot drift."""

@@ -17,11 +17,14 @@ class HostJudge:
     """Gives each flow the log-odds of each attack family against benign, and last of being an anomaly."""
 
     def __init__(self, part: Part) -> None:
-        if tuple(part.settings["inputs"]) != INPUTS:
+        if not set(part.settings["inputs"]) <= set(INPUTS):
             raise InputError("the model takes flow inputs that this flowhawk does not measure; upgrade flowhawk")
+        taken = [INPUTS.index(name) for name in part.settings["inputs"]]
+        self._taken = slice(None) if taken == list(range(len(INPUTS))) else taken
         self.families: tuple[str, ...] = tuple(part.settings["families"])
         self.looks: bool = part.settings["looks"]
-        self.typical = np.array(part.settings["typical"], np.float32)
+        self.typical = np.zeros(len(INPUTS), np.float32)
+        self.typical[taken] = part.settings["typical"]
         self.context = Context()
         self._votes = Votes(len(self.families) - 1)
         self._graph = open_graph(part.graph)
@@ -67,5 +70,5 @@ class HostJudge:
         return self._run(inputs, np.zeros((inputs.shape[1], self._states.shape[1]), np.float32))[0]
 
     def _run(self, inputs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        odds, next_state = self._graph.run(None, {"inputs": inputs, "state": state[None]})
+        odds, next_state = self._graph.run(None, {"inputs": inputs[..., self._taken], "state": state[None]})
         return odds, next_state[0]

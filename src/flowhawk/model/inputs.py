@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from flowhawk.model.context import SOURCE_INPUTS, TARGET_INPUTS
+from flowhawk.schema import cues as c
 from flowhawk.schema import flow as f
 
 FULL_SEGMENT = 1400
@@ -25,6 +26,15 @@ def _bit(name: str, bit: int, fact: int = 0) -> Measure:
 def _ratio(above: str, below: str, scale: int = 1) -> Measure:
     shape = _bit("facts", f.HAS_SHAPE)
     return lambda flows: np.maximum(flows[above], 0) / np.maximum(flows[below], np.float32(1)) * scale * shape(flows)
+
+
+def _exchanges(flows: np.ndarray, uncounted: int) -> np.ndarray:
+    return (np.minimum(flows["turns"], f.COUNTED_TURNS) // 2).astype(np.float32) - uncounted
+
+
+def _share(name: str, uncounted: int = 0) -> Measure:
+    shape = _field(name, f.HAS_SHAPE)
+    return lambda flows: np.minimum(shape(flows) / np.maximum(_exchanges(flows, uncounted), 1), 1)
 
 
 def to_many(flows: np.ndarray) -> np.ndarray:
@@ -77,6 +87,21 @@ OWN_INPUTS: dict[str, Measure] = {
     "continued": _bit("facts", f.CONTINUED),
     "coarse_time": _bit("facts", f.COARSE_TIME),
     "minute_time": _bit("facts", f.MINUTE_TIME),
+    "speaks_http": _bit("cues", c.HTTP),
+    "speaks_tls": _bit("cues", c.TLS),
+    "speaks_ssh": _bit("cues", c.SSH),
+    "speaks_dialogue": _bit("cues", c.DIALOGUE),
+    "speaks_other": _bit("cues", c.OTHER),
+    "asks": _bit("cues", c.ASKS),
+    "submits": _bit("cues", c.SUBMITS),
+    "missing": _share("missing"),
+    "denied": _share("denied"),
+    "requests_repeated": _share("repeated", 1),
+    "requests_tweaked": _share("tweaked", 1),
+    "replies_echoed": _share("echoed", 2),
+    "replies_unlike": lambda flows: (
+        np.maximum(_exchanges(flows, 2) - flows["echoed"], 0) * (flows["facts"] & f.HAS_SHAPE != 0)
+    ),
 }
 
 INPUTS = (*OWN_INPUTS, *TARGET_INPUTS, *SOURCE_INPUTS)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flowhawk.schema.compiled import inlined, prefetch
-from flowhawk.schema.flow import EARLY, FIN, HAS_SHAPE, LOOK_AFTER, RST, SECOND, TCP
+from flowhawk.schema.flow import EARLY, FIN, HAS_SHAPE, LOOK_AFTER, RST, SECOND, TCP, WORD
 
 RECENT = 5.0
 LASTING = 600.0
@@ -14,8 +14,6 @@ PROBES = 8
 """A key can stand in this many slots. The bound holds whatever addresses an attacker chooses."""
 ALIKE = 0.1
 """Two flows are alike when their payloads differ by less than this share."""
-WORD = 24
-"""A request that is up to this many bytes longer or shorter than the last may differ by just a path or a password."""
 SMOOTHING = 0.1
 
 TRAITS = {

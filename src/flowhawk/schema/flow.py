@@ -17,6 +17,11 @@ SECOND = 1_000_000
 LOOK_AFTER = 3 * SECOND
 """A flow from packets is judged as it stands this long after its first packet, ended or not."""
 
+COUNTED_TURNS = 510
+"""A flow's requests and replies are counted by their kind in this many of its first turns."""
+WORD = 24
+"""A request that is up to this many bytes longer or shorter than the last may differ by just a path or a password."""
+
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = 1, 2, 4, 8, 16, 32, 64, 128
 
@@ -62,6 +67,12 @@ FLOW = np.dtype(
         ("bwd_flags", "u1"),
         ("facts", "u1"),
         ("speakers", "u1"),  # HAS_SHAPE: 1 when the first payload went backward, plus 2 when the last did
+        ("cues", "u1"),  # of TCP; see `schema.cues`
+        ("missing", "u1"),  # HTTP replies from 400 to 499, but for the next two
+        ("denied", "u1"),  # replies that refuse credentials: HTTP's 401 and 407, and a dialogue's failed logins
+        ("repeated", "u1"),  # HAS_SHAPE: requests of exactly the size of the one before, in however many packets
+        ("tweaked", "u1"),  # HAS_SHAPE: those that differ from it by a WORD at most
+        ("echoed", "u1"),  # HAS_SHAPE: replies of exactly the size of the one before; the last turn is in no count
     ],
     align=True,
 )

@@ -13,11 +13,22 @@ DOUBLED = "Fwd Header Length"
 _ROW_NUMBERS = re.compile(r"unnamed\d+|indexlevel\d+|c0|x")  # What pandas, Spark and R call a saved index.
 
 ZEEK_FIELDS = (
-    *("ts", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "ip_proto", "conn_state", "history"),
+    *(
+        "ts",
+        "id.orig_h",
+        "id.orig_p",
+        "id.resp_h",
+        "id.resp_p",
+        "proto",
+        "ip_proto",
+        "service",
+        "conn_state",
+        "history",
+    ),
     *("duration", "orig_bytes", "resp_bytes", "orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes"),
 )
 SURICATA_FIELDS = (
-    *("event_type", "src_ip", "src_port", "dest_ip", "dest_port", "proto", "icmp_type", "icmp_code"),
+    *("event_type", "src_ip", "src_port", "dest_ip", "dest_port", "proto", "app_proto", "icmp_type", "icmp_code"),
     *("flow.pkts_toserver", "flow.pkts_toclient", "flow.bytes_toserver", "flow.bytes_toclient"),
     *("flow.start", "flow.end", "tcp.tcp_flags_ts", "tcp.tcp_flags_tc"),
 )

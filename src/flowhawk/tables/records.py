@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from flowhawk.schema.cues import named_cue
 from flowhawk.schema.flow import FLOW, ICMP, ICMPV6, IPV4_PREFIX, SCTP, TCP, UDP
 from flowhawk.tables.cells import PROTOCOLS, as_text
 from flowhawk.tables.source import Fault
@@ -71,6 +72,9 @@ class Draft:
         icmp = self.is_protocol(ICMP, ICMPV6)
         self.set("sport", np.where(icmp, kind, self.flows["sport"]))
         self.set("dport", np.where(icmp, code, self.flows["dport"]))
+
+    def set_cues(self, name: str) -> None:
+        self.flows["cues"] = self.lookup(name, named_cue) * self.is_protocol(TCP)
 
     def lookup(self, name: str, meaning: Callable[[str], int]) -> np.ndarray:
         """What a function makes of each cell of a column with few different ones. An empty cell is ""."""

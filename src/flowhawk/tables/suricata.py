@@ -23,6 +23,7 @@ def _fill(draft: Draft) -> None:
     draft.set("protocol", draft.lookup("proto", protocol_number))
     draft.set_icmp(draft.optional("icmp_type"), draft.optional("icmp_code"))
     draft.set_duration("flow.start", "flow.end")
+    draft.set_cues("app_proto")
     for side in SIDES:
         flows[f"{side}_flags"] = draft.lookup(_FLAGS[side], _flags)
     for side in SIDES:
@@ -37,7 +38,7 @@ RECIPE = Recipe(
     ("src_ip", "dest_ip"),
     required=("proto", *_COUNTS),
     numbers=("src_port", "dest_port", "icmp_type", "icmp_code", *_COUNTS),
-    texts=("proto", *_FLAGS.values()),
+    texts=("proto", "app_proto", *_FLAGS.values()),
     fill=_fill,
     end="flow.end",
 )

@@ -45,6 +45,7 @@ def _fill(draft: Draft) -> None:
     for protocol, types in _ICMP_PAIRS.items():
         flows["dport"][draft.is_protocol(protocol) & np.isin(flows["sport"], types)] = 0
     draft.set("duration", draft.optional("duration") * f.SECOND)
+    draft.set_cues("service")
 
     tcp, header = draft.is_protocol(f.TCP), draft.ip_header() + draft.transport_header()
     counted = {role: draft.optional(f"{role}_pkts") for role in ("orig", "resp")}
@@ -76,6 +77,6 @@ def _fill(draft: Draft) -> None:
     draft.add_facts(f.HAS_FLAGS, ~unseen & ("history" in draft or "conn_state" in draft))
 
 
-_TEXTS = ("proto", "conn_state", "history")
+_TEXTS = ("proto", "service", "conn_state", "history")
 _NUMBERS = tuple(name for name in ZEEK_FIELDS if name not in ("ts", "id.orig_h", "id.resp_h", *_TEXTS))
 RECIPE = Recipe("ts", ("id.orig_h", "id.resp_h"), ("id.resp_p", "proto"), _NUMBERS, _TEXTS, _fill)
