@@ -69,3 +69,19 @@ def test_a_table_that_feeds_no_part_is_refused_with_what_it_lacks():
     rows_only = Judge(Model("hybrid", rows=load_model().rows))
     with pytest.raises(InputError, match="was measured as python-cicflowmeter"):
         rows_only.columns_for("python-cicflowmeter", rows_only.rows.inputs, has_flows=True)
+
+
+def test_the_rows_part_must_be_very_sure_to_flag_what_the_host_network_does_not():
+    judge = Judge(load_model())
+    records = judge.screen(FlowBatch(browsing()[:2]))
+    records["score"], records["suspect"], records["by_rows"] = [0.98, 0.9999], judge.names.index("web"), True
+    records = judge.judge(records).records
+    assert [judge.names[code] for code in records["verdict"]] == ["benign", "web"]
+    assert records["score"][0] < 0.5 < records["score"][1]
+
+
+def test_a_model_that_takes_an_unknown_input_is_refused():
+    model = load_model()
+    model.hosts.settings["inputs"][0] = "colour"
+    with pytest.raises(InputError, match="upgrade flowhawk"):
+        judged_by(Judge(model), TRAFFIC)

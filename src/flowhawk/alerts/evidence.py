@@ -15,8 +15,6 @@ NEEDED_OTHERWISE = 5
 """The effort that opens an incident, if the model is sure of it: see `effort`."""
 SURE = 3.0
 """Log-odds at which a flow has its full weight."""
-SURE_ALONE = 0.99
-"""The score that the rows part needs to be believed against the bundled host network."""
 SUSPECT_SCORE = 0.005
 """An attack's first flows come before any pattern. Those that score this much join its incident, without weight."""
 
@@ -36,7 +34,7 @@ def effort(flows: np.ndarray, family: str) -> np.ndarray:
     requests = np.where(flows["facts"] & HAS_SHAPE, np.maximum(flows["turns"] / 2, 1), logged)
     if family != "dos":
         return requests
-    return requests + flows["fwd_packets"] / 16 * (flows["bwd_bytes"] == 0) + 2 * held_open(flows)
+    return requests + flows["fwd_packets"] / 5 * (flows["bwd_bytes"] == 0) + 2 * held_open(flows)
 
 
 def weights(records: np.ndarray, judge: Judge) -> np.ndarray:
@@ -47,11 +45,11 @@ def weights(records: np.ndarray, judge: Judge) -> np.ndarray:
         size = effort(records["flow"], family) / NEEDED.get(family, NEEDED_OTHERWISE)
         np.copyto(shares, np.minimum(size, 4), where=records["verdict"] == code)
     sureness = np.clip((log_odds(records["score"], judge) + SENSITIVITIES[judge.sensitivity]) / SURE, 0, 1)
-    # A flow's own columns mislead on other networks, most of all when it is a few packets with no payload.
-    alone = (records["score"] > SURE_ALONE) & (records["flow"]["fwd_bytes"] > 0)
+    # A few packets with no payload say too little for the rows part to be believed against the host network.
+    believed = ~records["doubted"] | (records["flow"]["fwd_bytes"] > 0)
     # CICFlowMeter writes protocol 0 for what it cannot read, such as ARP, often under addresses that do not exist.
     misread = (records["flow"]["protocol"] == 0) & (records["flow"]["facts"] & HAS_SHAPE == 0)
-    return shares * sureness * records["certainty"] * (~records["doubted"] | alone) * ~misread
+    return shares * sureness * records["certainty"] * believed * ~misread
 
 
 def opening(starts: np.ndarray, shares: np.ndarray) -> tuple[int, int] | None:

@@ -23,6 +23,9 @@ BENIGN_CODE, SKIPPED_CODE = 0, 1
 SENSITIVITIES = {"low": -1.5, "normal": 0.0, "high": 1.5}
 """What each setting adds to the log-odds of an attack."""
 MAX_FAMILIES = 254
+DOUBT = 99
+"""The rows part's odds are divided by this where the bundled host network sees no attack. A flow's own columns mislead
+on other networks."""
 BEYOND_DOUBT = 0.998
 """A family that the rows part is this sure of stands, since the table may be a sample with little history in it."""
 
@@ -169,6 +172,9 @@ class Judge:
             view = self.hosts.context.by_target(flows) if target_view is None else target_view
             judged.inputs, odds = self.hosts.step(flows, view)
             family, certainty, score = self.hosts.decide(flows, odds, SENSITIVITIES[self.sensitivity])
+            records["doubted"] = (score <= 0.5) & self.hosts.looks
+            own = records["score"]
+            np.copyto(own, own / (own + DOUBT * (1 - own)), where=records["doubted"])
             # Either part can flag a flow. Where both do, the one that is surer of its family names it.
             both = np.minimum(score, records["score"]) > 0.5
             by_name = np.minimum(score * certainty, BEYOND_DOUBT) > records["score"] * records["certainty"]
@@ -177,7 +183,6 @@ class Judge:
             np.copyto(records["score"], score, where=surer)
             np.copyto(records["certainty"], certainty, where=surer)
             records["by_rows"] &= ~surer
-            records["doubted"] = (score <= 0.5) & self.hosts.looks
             records["verdict"] = records["suspect"] * (records["score"] > 0.5)
         if self.baseline:
             habitual = self.baseline.explains(judged, self.names)
