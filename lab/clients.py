@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from pathlib import Path
 from threading import Event
 
+from lab.servers.logins import SYSTEM_PYTHON
 from lab.servers.site import ASSETS, PAGES
 from lab.servers.web import Site
 
@@ -107,6 +109,33 @@ def knock(address: str, port: int, timeout: float = 1, say: bytes = b"", listen:
         connection.sendall(say)
         if listen:
             connection.recv(65536)
+
+
+def relay(tool: str, address: str, port: int) -> str:
+    """The command that joins its standard streams to a TCP connection."""
+    return {
+        "netcat": f"nc -q 0 {address} {port}",
+        "ncat": f"ncat -n {address} {port}",
+        "socat": f"socat - TCP:{address}:{port}",
+    }[tool]
+
+
+def scapy(program: str) -> str:
+    """The command that runs a line of Python with Scapy's IP layers at hand."""
+    # A raw IP socket passes through the host's firewall, which can then spread the source addresses.
+    return f'{SYSTEM_PYTHON} -c "from scapy.all import *; conf.L3socket = L3RawSocket; {program}"'
+
+
+def perl(workers: int, keep_alive: bool, work: str) -> str:
+    """The command that runs some Perl in each of the workers: `$n` is its number, and `$c` its HTTP client."""
+    client = f"$c = HTTP::Tiny->new(keep_alive => {keep_alive:d}, verify_SSL => 0)"
+    program = f"for $n (0..{workers - 1}) {{ next if fork; {client}; {work}; exit }} 1 while wait > 0"
+    return f"perl -MHTTP::Tiny -e '{program}'"
+
+
+def perl_words(file: Path, workers: int, keep_alive: bool, call: str) -> str:
+    """The same, with the workers sharing a word list; the call finds its word in `$_`."""
+    return perl(workers, keep_alive, f"open F, q({file}); while (<F>) {{ chomp; $c->{call} if $. % {workers} == $n }}")
 
 
 def udp_socket(address: str) -> socket.socket:

@@ -26,8 +26,9 @@ LOOK, WHOLE, SPLIT = "look", "whole", "split"
 """The views of a run: as `detect` sees its packets, as a flow log has it, and as the older CICFlowMeters cut it up."""
 TRAINING_FLOWS = {LOOK: 1200, WHOLE: 500, SPLIT: 500}
 """A training run keeps this many of its first flows. The others keep all, but not the split view."""
-ROWS_A_CLASS = 20
-"""Rows with all the CIC features that a run keeps in each dialect, of its attack and of its other flows."""
+ROWS_A_RUN = 20
+"""Rows with all the CIC features that a training attack keeps in each dialect. Look-alikes and check-ins keep none:
+flow by flow, they are the same as attacks and polls."""
 ROW_DIALECTS = ("cic2017", "cic2018", "improved")
 UNUSED_FIELDS = ("fwd_headers", "bwd_headers")
 
@@ -84,21 +85,15 @@ def _rows(capture: Path, run: dict[str, Any]) -> Iterator[pl.DataFrame]:
     random = np.random.default_rng(run["seed"])
     for dialect in ROW_DIALECTS:
         ended = meter_capture(capture, dialect)
-        attack = is_attack(views.summaries(ended), run)
-        for label, members in ((_family(run), attack), (BENIGN, ~attack)):
-            count = ROWS_A_CLASS // 4 if run["attacks"] and label == BENIGN else ROWS_A_CLASS
-            chosen = np.sort(random.permutation(np.flatnonzero(members))[:count])
-            rows = views.table(ended[chosen], dialect, standard_names=True).drop(
-                *IDENTITY[:4], "Timestamp", LABEL, strict=False
-            )
-            tags = {LABEL: label, "dialect": dialect, "run": run["name"], "kind": run["kind"], "split": run["split"]}
-            yield rows.cast(pl.Float32).with_columns(**{name: pl.lit(value) for name, value in tags.items()})
+        attack = np.flatnonzero(is_attack(views.summaries(ended), run))
+        rows = views.table(ended[np.sort(random.permutation(attack)[:ROWS_A_RUN])], dialect, standard_names=True)
+        rows = rows.drop(*IDENTITY[:4], "Timestamp", LABEL, strict=False).cast(pl.Float32)
+        yield rows.with_columns(pl.lit(_family(run)).alias(LABEL), dialect=pl.lit(dialect), run=pl.lit(run["name"]))
 
 
 def store(folders: list[Path]) -> None:
-    """Each folder holds one split's recordings. The test split gives no rows, since nothing learns from it."""
+    """Each folder holds one split's recordings."""
     FOLDER.mkdir(exist_ok=True)
-    rows = []
     for folder in folders:
         runs = {path.with_suffix(".pcap"): json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
         (split,) = {run["split"] for run in runs.values()}
@@ -109,9 +104,10 @@ def store(folders: list[Path]) -> None:
             for run in runs.values()
         ]
         (FOLDER / f"{split}.jsonl").write_text("".join(json.dumps(run) + "\n" for run in listed))
-        rows += [frame for capture, run in runs.items() if split != "test" for frame in _rows(capture, run)]
-    if rows:
-        pl.concat(rows, how="diagonal").write_parquet(FOLDER / "rows.parquet", compression_level=19)
+        if split == "train":
+            attacks = {capture: run for capture, run in runs.items() if _family(run) not in (BENIGN, "bot")}
+            rows = pl.concat((frame for pair in attacks.items() for frame in _rows(*pair)), how="diagonal")
+            rows.write_parquet(FOLDER / "rows.parquet", compression_level=19)
 
 
 def stored(split: str) -> Iterator[tuple[dict[str, Any], str, np.ndarray, np.ndarray]]:

@@ -2,21 +2,27 @@
 
 from contextlib import suppress
 
-from lab.clients import fetch, knock
+from lab.clients import fetch, knock, relay
 from lab.recipes import Plan, recipe
 from lab.servers.sockets import open_ports
 from lab.servers.web import serve_site
 from lab.stage import Stage
 
 
-@recipe("check-in", train={"python": 9, "curl": 5}, validation={"python": 1, "wget": 2}, test={"curl": 1, "socat": 2})
+@recipe(
+    "check-in",
+    train={"python": 9, "curl": 5},
+    validation={"python": 1, "wget": 2, "socat": 2},
+    test={"curl": 1, "ncat": 2},
+)
 def check_in(stage: Stage) -> Plan:
     choose, rng = stage.choose, stage.rng
     period = choose.span("period", 5, 300)
     jitter = choose.one("jitter", (0.05, 0.1, 0.2, 0.3, 0.5))
     turns = choose.count("turns", 25, 90)
     size = choose.count("message", 20, 500)
-    raw = choose.note("raw_tcp", stage.tool == "socat" or (stage.tool == "python" and rng.random() < 0.35))
+    piped = stage.tool in ("socat", "ncat")
+    raw = choose.note("raw_tcp", piped or (stage.tool == "python" and rng.random() < 0.35))
     if raw:
         port = choose.one("port", (443, 4444, 8080, rng.randint(1025, 30_000)))
         proof = open_ports(stage, tcp=[port], reply=(16, 60))
@@ -27,8 +33,8 @@ def check_in(stage: Stage) -> Plan:
 
     def call(path: str, upload: int) -> None:
         body = "x" * upload
-        if stage.tool == "socat":
-            stage.launch(f"sh -c 'echo {'x' * (size + upload)} | socat - TCP:{stage.server}:{port} >/dev/null'")
+        if piped:
+            stage.launch(f"sh -c 'echo {'x' * (size + upload)} | {relay(stage.tool, stage.server, port)} >/dev/null'")
         elif raw:
             with suppress(OSError):
                 knock(stage.server, port, 3, bytes(size + upload), listen=True)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from functools import partial
 
 from lab.addresses import CROWD
-from lab.clients import fetch, udp_socket
+from lab.clients import fetch, perl, scapy, udp_socket
 from lab.recipes import Plan, recipe
+from lab.sandbox import scratch_file
 from lab.servers.sockets import open_ports
 from lab.servers.web import Site, serve_site
 from lab.stage import Stage, add_rules
@@ -40,10 +41,11 @@ def _packet_flood(stage: Stage, protocol: str, many: bool, one_flow: bool = Fals
     # With one source port the whole flood is a single flow, and only its packets can be counted.
     if udp and not many and not one_flow and stage.tool in ("python", "nping"):
         one_flow = choose.one("one_flow", (True, False))
-    if stage.tool == "nping" and not one_flow:
-        # nping has no option to vary its source port.
+    if stage.tool in ("nping", "packit") and not one_flow:
+        # These cannot give each packet a source port of its own.
         ports = ", ".join(f"{n}: {2_000 + n}" for n in range(count))
-        rule = f"{protocol} dport {port} {protocol} sport set numgen inc mod {count} map {{ {ports} }}"
+        rewrite = f"{protocol} sport set numgen inc mod {count} map {{ {ports} }}"
+        rule = f"ip daddr {server} {protocol} dport {port} {rewrite}"
         add_rules(stage.client, "filter hook output priority -300", rule)
     count *= 5 if one_flow else 1
     source_ports = "40000" if many or one_flow else f"2000-{2_000 + count}"
@@ -59,6 +61,12 @@ def _packet_flood(stage: Stage, protocol: str, many: bool, one_flow: bool = Fals
         f"-B {server} "
         f"-c {count if one_flow else 1} -d {pause} -p {max(size, 20)} "
         f"-t {protocol} sp={source_ports},dp={port}{'' if udp else ',flags=syn'}",
+        "packit": f"packit -t {protocol} -s {own} -d {server} -S 40000 -D {port} {'' if udp else '-F S'} "
+        f"-c {count} -b {rate} -p {'x' * max(size, 1)}",
+        "scapy": scapy(
+            f"send(IP(dst='{server}') / {protocol.upper()}(sport={40000 if one_flow else (2_000, 2_000 + count)}, "
+            f"dport={port}) / bytes({size}), count={count if one_flow else 1}, inter={1 / rate}, verbose=0)"
+        ),
     }
     action: Callable[[], object]
     if stage.tool == "python":
@@ -91,32 +99,46 @@ def _send_flood(stage: Stage, port: int, count: int, rate: int, datagram: bytes 
 
 
 @recipe(
-    "syn-flood", train={"hping3": 6, "python": 2}, validation={"hping3": 1, "nping": 1}, test={"t50": 1, "mausezahn": 1}
+    "syn-flood",
+    train={"hping3": 6, "python": 2},
+    validation={"hping3": 1, "nping": 1, "t50": 1, "mausezahn": 1},
+    test={"packit": 1, "scapy": 1},
 )
 def syn_flood(stage: Stage) -> Plan:
     return _packet_flood(stage, "tcp", many=False)
 
 
-@recipe("distributed-syn-flood", train={"hping3": 6}, validation={"nping": 1}, test={"t50": 1, "mausezahn": 1})
+@recipe(
+    "distributed-syn-flood",
+    train={"hping3": 6},
+    validation={"nping": 1, "t50": 1, "mausezahn": 1},
+    test={"packit": 1, "scapy": 1},
+)
 def distributed_syn_flood(stage: Stage) -> Plan:
     return _packet_flood(stage, "tcp", many=True)
 
 
 @recipe(
-    "udp-flood", train={"hping3": 4, "python": 5}, validation={"python": 1, "nping": 1}, test={"t50": 1, "mausezahn": 1}
+    "udp-flood",
+    train={"hping3": 4, "python": 5},
+    validation={"python": 1, "nping": 1, "t50": 1, "mausezahn": 1},
+    test={"packit": 1, "scapy": 1},
 )
 def udp_flood(stage: Stage) -> Plan:
     return _packet_flood(stage, "udp", many=False)
 
 
 @recipe(
-    "distributed-udp-flood", train={"hping3": 3, "python": 2}, validation={"nping": 1}, test={"t50": 1, "mausezahn": 1}
+    "distributed-udp-flood",
+    train={"hping3": 3, "python": 2},
+    validation={"nping": 1, "t50": 1, "mausezahn": 1},
+    test={"packit": 1, "scapy": 1},
 )
 def distributed_udp_flood(stage: Stage) -> Plan:
     return _packet_flood(stage, "udp", many=True)
 
 
-@recipe("fixed-port-flood", train={"hping3": 5}, validation={"nping": 2}, test={"mausezahn": 1})
+@recipe("fixed-port-flood", train={"hping3": 5}, validation={"nping": 2, "mausezahn": 1}, test={"packit": 1})
 def fixed_port_flood(stage: Stage) -> Plan:
     return _packet_flood(stage, stage.choose.one("protocol", ("tcp", "udp")), many=False, one_flow=True)
 
@@ -143,6 +165,10 @@ def _http_flood(stage: Stage, many: bool) -> Plan:
         f"--num-conns {count} --rate {count // 3} --timeout 3",
         "hey": f"hey -n {count} -c {workers} {'' if keep_alive else '-disable-keepalive'} {url}",
         "h2load": f"h2load --h1 -n {count * 2} -c {max(workers, 8)} {url}",
+        "perl": perl(workers, keep_alive, f"$c->get(q({url})) for 1..{count // workers}"),
+        "aria2c": f"aria2c -q -j {workers} --check-certificate=false "
+        f"--enable-http-keep-alive={str(keep_alive).lower()} "
+        f"-i {scratch_file('urls', *(line for n in range(count) for line in (url, f' out={n}')))}",
     }
     action: Callable[[], object]
     if stage.tool == "python":
@@ -169,8 +195,8 @@ def _request_flood(stage: Stage, site: Site, path: str, count: int, workers: int
 @recipe(
     "http-flood",
     train={"ab": 8, "wrk": 5, "curl": 3, "python": 5},
-    validation={"ab": 1, "wrk": 1, "siege": 2, "httperf": 1},
-    test={"ab": 1, "hey": 2, "h2load": 1},
+    validation={"ab": 1, "wrk": 1, "siege": 2, "httperf": 1, "hey": 2, "h2load": 1},
+    test={"ab": 1, "perl": 2, "aria2c": 1},
     plain_runs={"ab": 3, "wrk": 2},
 )
 def http_flood(stage: Stage) -> Plan:
@@ -180,8 +206,8 @@ def http_flood(stage: Stage) -> Plan:
 @recipe(
     "distributed-http-flood",
     train={"ab": 3, "wrk": 2, "python": 2},
-    validation={"siege": 1, "ab": 1},
-    test={"hey": 1, "h2load": 1},
+    validation={"siege": 1, "ab": 1, "hey": 1, "h2load": 1},
+    test={"perl": 1, "aria2c": 1},
 )
 def distributed_http_flood(stage: Stage) -> Plan:
     return _http_flood(stage, many=True)

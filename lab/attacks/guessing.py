@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 from functools import partial
 
 from lab.addresses import endpoint
-from lab.clients import TIMEOUT, http_connection, request
+from lab.clients import TIMEOUT, http_connection, perl_words, request
 from lab.recipes import Plan, recipe
 from lab.sandbox import USER, scratch_file
-from lab.servers.logins import SSH_OPTIONS, serve_ftp, serve_ssh
+from lab.servers.logins import SSH_OPTIONS, plink, serve_ftp, serve_ssh
 from lab.servers.site import REFUSAL
 from lab.servers.web import Site, serve_site
 from lab.stage import Stage
@@ -40,6 +40,9 @@ class Guesser:
             f"-s {port} {server} {service} {extra}",
             "medusa": f"medusa -b -v 1 -h {server} -n {port} -u {user} -P {file} -t {workers} -M {service} {extra}",
             "ncrack": f"ncrack --user {user} -P {file} -g CL={workers} {service}://{server}:{port}",
+            "nmap": f"nmap -n -Pn -p {port} --script +{service}-brute --script-args "
+            f"'userdb={scratch_file('users', user)},passdb={file},brute.useraspass=false,"
+            f"brute.threads={workers},unpwdb.timelimit=90s{extra}' {server}",
             "patator": f"patator {service}_login host={server} port={port} user={user} "
             f"password=FILE0 0={file} -t {workers}",
         }[self.stage.tool]
@@ -66,15 +69,17 @@ class Guesser:
 @recipe(
     "ssh-guessing",
     train={"hydra": 12, "sshpass": 4, "patator": 3},
-    validation={"hydra": 2, "medusa": 3},
-    test={"hydra": 2, "ncrack": 2, "dbclient": 1},
+    validation={"hydra": 2, "medusa": 3, "ncrack": 2, "dbclient": 1},
+    test={"hydra": 2, "nmap": 2, "plink": 1},
     plain_runs={"hydra": 5},
 )
 def ssh_guessing(stage: Stage) -> Plan:
     service = serve_ssh(stage)
-    one_each = stage.tool in ("sshpass", "dbclient")
+    one_each = stage.tool in ("sshpass", "dbclient", "plink")
     guesser = Guesser(stage, service.port, 45 if one_each else 200, (1, 1, 2, 4) if one_each else (4, 1, 2, 4, 8, 16))
     login = f"-p {service.port} {guesser.user}@{stage.server} true"
+    if stage.tool == "plink":
+        return guesser.plan(lambda word: stage.launch(plink(word, login), check=False), service.failures)
     if one_each:
         client = f"ssh {SSH_OPTIONS} -o NumberOfPasswordPrompts=1" if stage.tool == "sshpass" else "dbclient -y -y"
         return guesser.plan(
@@ -86,8 +91,8 @@ def ssh_guessing(stage: Stage) -> Plan:
 @recipe(
     "ftp-guessing",
     train={"hydra": 6, "python": 3, "curl": 1},
-    validation={"hydra": 1, "medusa": 2},
-    test={"ncrack": 2, "patator": 1},
+    validation={"hydra": 1, "medusa": 2, "ncrack": 2, "patator": 1},
+    test={"nmap": 2, "lftp": 1},
     plain_runs={"hydra": 2},
 )
 def ftp_guessing(stage: Stage) -> Plan:
@@ -102,20 +107,23 @@ def ftp_guessing(stage: Stage) -> Plan:
     def with_curl(word: str) -> None:
         stage.launch(f"curl -gs -u {guesser.user}:{word} ftp://{endpoint(stage.server, service.port)}/", check=False)
 
-    return guesser.plan(
-        {"python": log_in, "curl": with_curl}.get(stage.tool) or guesser.command("ftp"), service.failures
-    )
+    def with_lftp(word: str) -> None:
+        login = f"open -u {guesser.user},{word} -p {service.port} {stage.server}"
+        stage.launch(f"lftp -c 'set net:max-retries 1; {login}; ls'", check=False)
+
+    one_each = {"python": log_in, "curl": with_curl, "lftp": with_lftp}
+    return guesser.plan(one_each.get(stage.tool) or guesser.command("ftp"), service.failures)
 
 
 @recipe(
     "web-login-guessing",
     train={"hydra": 7, "python": 5, "curl": 3},
-    validation={"hydra": 1, "medusa": 1, "ffuf": 2},
-    test={"hydra": 1, "wfuzz": 2, "wget": 1},
+    validation={"hydra": 1, "medusa": 1, "ffuf": 2, "wfuzz": 2, "wget": 1},
+    test={"hydra": 1, "perl": 2, "nmap": 1},
     plain_runs={"hydra": 2},
 )
 def web_login_guessing(stage: Stage) -> Plan:
-    site = serve_site(stage, tls_share=0 if stage.tool == "medusa" else 0.3)
+    site = serve_site(stage, tls_share=0 if stage.tool in ("medusa", "nmap") else 0.3)
     guesser = Guesser(stage, site.port, 120 if stage.tool in ONE_REQUEST else 500, (4, 1, 1, 2, 8, 16, 32, 64))
     form, url, file, workers = f"user={guesser.user}&password=", f"{site.url}/login", guesser.file, guesser.workers
     scheme = "https" if site.tls else "http"
@@ -129,6 +137,8 @@ def web_login_guessing(stage: Stage) -> Plan:
         )
     elif stage.tool == "medusa":
         work = guesser.command("http", "-m DIR:private")
+    elif stage.tool == "nmap":
+        work = guesser.command("http", ",http-brute.path=/private")
     elif stage.tool in ONE_REQUEST:
         work = partial(_post_once, stage, url, form)
     elif stage.tool == "python":
@@ -141,6 +151,9 @@ def web_login_guessing(stage: Stage) -> Plan:
         work = {
             "ffuf": f"ffuf -s -w {file} -t {workers} -X POST -d {form}FUZZ -fr '{REFUSAL}' -u {url}",
             "wfuzz": f"wfuzz -w {file} -t {workers} -d {form}FUZZ --hs '{REFUSAL}' {url}",
+            "perl": perl_words(
+                file, workers, True, f"post_form(q({url}), [user => q({guesser.user}), password => $_])"
+            ),
         }[stage.tool]
     return guesser.plan(work, site.requests)
 

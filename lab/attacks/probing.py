@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from lab.clients import fetch
+from lab.clients import fetch, perl_words
 from lab.recipes import Plan, recipe
 from lab.sandbox import scratch_file
 from lab.servers.site import PAGES
@@ -16,14 +16,14 @@ PRESENT = ("admin", "login", "health", "api", "index.html")
 @recipe(
     "path-probing",
     train={"dirb": 5, "gobuster": 6, "python": 4, "curl": 2},
-    validation={"gobuster": 1, "dirb": 1, "ffuf": 2},
-    test={"dirb": 1, "wfuzz": 2, "wget": 1},
+    validation={"gobuster": 1, "dirb": 1, "ffuf": 2, "wfuzz": 2, "wget": 1},
+    test={"dirb": 1, "dirsearch": 2, "perl": 1},
     plain_runs={"dirb": 2, "gobuster": 2},
 )
 def path_probing(stage: Stage) -> Plan:
     choose = stage.choose
     site = serve_site(stage)
-    most = 150 if stage.tool == "curl" else 700 if site.tls or stage.tool == "wfuzz" else 3_000
+    most = 150 if stage.tool == "curl" else 700 if site.tls or stage.tool in ("wfuzz", "dirsearch") else 3_000
     words = [*choose.words(choose.count("paths", 100, most)), *PRESENT]
     hits = min(PAGES, int(len(words) * choose.one("hit_share", (0, 0.01, 0.04))))
     words += [f"page{n}.html" for n in range(hits)]
@@ -36,6 +36,8 @@ def path_probing(stage: Stage) -> Plan:
         "gobuster": f"gobuster dir -q -z -k -u {site.url} -w {file} -t {workers} --delay {pause}ms",
         "ffuf": f"ffuf -s -u {site.url}/FUZZ -w {file} -t {workers}",
         "wfuzz": f"wfuzz -w {file} -t {workers} --hc 404 {site.url}/FUZZ",
+        "dirsearch": f"dirsearch -q -u {site.url}/ -e html -w {file} -t {workers} -o /dev/null",
+        "perl": perl_words(file, workers, True, f"get(q({site.url}/) . $_)"),
         "wget": f"wget -q --spider --no-check-certificate -B {site.url}/ -i {file}",
     }
     action: Callable[[], object]

@@ -5,7 +5,7 @@ from functools import partial
 from ipaddress import ip_network
 
 from lab.addresses import TARGETS, endpoint
-from lab.clients import ask, knock
+from lab.clients import ask, knock, scapy
 from lab.recipes import Plan, recipe
 from lab.servers.sockets import open_ports
 from lab.stage import Stage
@@ -103,6 +103,14 @@ def _scan(stage: Stage, protocol: str, nmap_mode: str, flags: tuple[str, str] = 
                 f"-p {first}-{last} -c 1 --delay {pause}ms {server}"
             ),
             "netcat": lambda: f"nc -n -z {'-u' * udp} -w 1 {server} {first}-{last}",
+            "ncat": lambda: (
+                f"sh -c 'for p in $(seq {first} {last}); do timeout 0.4 ncat -n -z {'-u' * udp} {server} $p; done'"
+            ),
+            "scapy": lambda: scapy(
+                f"send(IP(dst='{server}') / {protocol.upper()}(sport=50000, dport={first, last}"
+                + ("" if udp else f", flags='{flags[0].replace('-', '').replace(' ', '')}'")
+                + f"), inter={pause / 1000}, verbose=0)"
+            ),
             "pnscan": lambda: f"pnscan -t 500 {server}:{server} {first}:{last}",
             "bash": lambda: (
                 f"bash -c 'for p in $(seq {first} {last}); do "
@@ -116,8 +124,8 @@ def _scan(stage: Stage, protocol: str, nmap_mode: str, flags: tuple[str, str] = 
 @recipe(
     "tcp-scan",
     train={"nmap": 15, "python": 4, "hping3": 2, "masscan": 2},
-    validation={"nmap": 2, "netcat": 2, "nping": 1},
-    test={"nmap": 2, "pnscan": 2, "bash": 1},
+    validation={"nmap": 2, "netcat": 2, "nping": 1, "pnscan": 2, "bash": 1},
+    test={"nmap": 2, "scapy": 2, "ncat": 1},
     plain_runs={"nmap": len(PLAIN_NMAP)},
 )
 def tcp_scan(stage: Stage) -> Plan:
@@ -128,8 +136,8 @@ def tcp_scan(stage: Stage) -> Plan:
 @recipe(
     "stealth-scan",
     train={"nmap": 10},
-    validation={"nmap": 1, "hping3": 2},
-    test={"nmap": 1, "nping": 2},
+    validation={"nmap": 1, "hping3": 2, "nping": 2},
+    test={"nmap": 1, "scapy": 2},
     plain_runs={"nmap": len(PLAIN_STEALTH)},
 )
 def stealth_scan(stage: Stage) -> Plan:
@@ -141,8 +149,8 @@ def stealth_scan(stage: Stage) -> Plan:
 @recipe(
     "udp-scan",
     train={"nmap": 6, "python": 3},
-    validation={"nmap": 1, "nping": 2},
-    test={"nmap": 1, "hping3": 1, "bash": 1},
+    validation={"nmap": 1, "nping": 2, "hping3": 1, "bash": 1},
+    test={"nmap": 1, "scapy": 1, "ncat": 1},
 )
 def udp_scan(stage: Stage) -> Plan:
     return _scan(stage, "udp", "-sU")
@@ -151,8 +159,8 @@ def udp_scan(stage: Stage) -> Plan:
 @recipe(
     "sweep",
     train={"nmap": 9, "python": 4, "masscan": 2},
-    validation={"nmap": 1, "netcat": 1, "nping": 1},
-    test={"nmap": 1, "pnscan": 2, "curl": 1},
+    validation={"nmap": 1, "netcat": 1, "nping": 1, "pnscan": 2, "curl": 1},
+    test={"nmap": 1, "zmap": 2, "doscan": 1},
 )
 def sweep(stage: Stage) -> Plan:
     choose = stage.choose
@@ -193,6 +201,11 @@ def sweep(stage: Stage) -> Plan:
             "masscan": lambda: _masscan(stage, listed, str(block)),
             "nping": lambda: f"nping -q --tcp -p {listed} -c 1 --delay {choose.count('pause_ms', 2, 50)}ms {block}",
             "pnscan": lambda: f"pnscan -t 500 {block} {ports[0]}",
+            "zmap": lambda: (
+                f"zmap -q -C /dev/null -i eth0 -G {stage.target.mac} -S {stage.client.address()} -c 1 -o /dev/null "
+                f"-r {choose.option('rate', (10_000, 50, 300, 2_000))} -p {ports[0]} {block}"
+            ),
+            "doscan": lambda: f"doscan -t 500 -p {ports[0]} {block}",
         }
         action = partial(stage.launch, commands[stage.tool](), check=False)
     return Plan(action, stage.attack("scan", target=str(block)), min_flows=25, seconds=30, packets=8_000, flow_gap=gap)

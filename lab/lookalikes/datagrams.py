@@ -23,7 +23,12 @@ def _names(stage: Stage, count: int) -> list[str]:
     ]
 
 
-@recipe("dns-burst", train={"python": 4, "dig": 3}, validation={"nslookup": 1, "python": 1}, test={"mdig": 1, "dig": 1})
+@recipe(
+    "dns-burst",
+    train={"python": 4, "dig": 3},
+    validation={"nslookup": 1, "python": 1, "mdig": 1},
+    test={"kdig": 1, "dig": 1},
+)
 def dns_burst(stage: Stage) -> Plan:
     choose = stage.choose
     server = stage.target.address(stage.version)
@@ -40,6 +45,7 @@ def dns_burst(stage: Stage) -> Plan:
         commands = {
             "dig": f"dig @{server} +short +timeout=1 -f {file}",
             "mdig": f"mdig @{server} +short -f {file}",
+            "kdig": f"kdig @{server} +short +timeout=1 {' '.join(names)}",
             "nslookup": f"sh -c 'nslookup - {server} <{file}'",
         }
         action = partial(stage.launch, commands[stage.tool], check=False)

@@ -8,13 +8,18 @@ from lab.addresses import endpoint
 from lab.recipes import Plan, recipe
 from lab.sandbox import PASSWORD, USER, scratch_file
 from lab.servers.daemons import log_path, start_daemon
-from lab.servers.logins import SSH_OPTIONS, serve_ftp, serve_ssh
+from lab.servers.logins import SSH_OPTIONS, plink, serve_ftp, serve_ssh
 from lab.servers.site import ASSETS, PACKAGES, ROOT
 from lab.servers.web import serve_site
 from lab.stage import Stage
 
 
-@recipe("passive-ftp", train={"lftp": 3, "curl": 2, "python": 3}, validation={"wget": 2}, test={"tnftp": 1, "lftp": 1})
+@recipe(
+    "passive-ftp",
+    train={"lftp": 3, "curl": 2, "python": 3},
+    validation={"wget": 2, "tnftp": 1},
+    test={"ncftp": 1, "lftp": 1},
+)
 def passive_ftp(stage: Stage) -> Plan:
     """Each file comes over a new connection to a new port, as in a scan."""
     choose = stage.choose
@@ -26,6 +31,7 @@ def passive_ftp(stage: Stage) -> Plan:
         "lftp": f"lftp -c 'open {url}; mirror -P {choose.option('workers', (1, 2, 4, 8))} assets assets'",
         "curl": f"curl -gs --remote-name-all {urls}",
         "wget": f"wget -q -r {url}/assets/",
+        "ncftp": f"ncftpget -V -F -u {USER} -p {PASSWORD} -P {service.port} {stage.server} . {' '.join(files)}",
         "tnftp": f"tnftp -V -p -i '{url}/assets/*'",
     }
 
@@ -67,7 +73,9 @@ def crawler(stage: Stage) -> Plan:
     return Plan(action, proof=site.requests, min_proof=25, seconds=30)
 
 
-@recipe("bulk-transfer", train={"curl": 2, "iperf3": 4}, validation={"aria2c": 1}, test={"wget": 1, "iperf3": 1})
+@recipe(
+    "bulk-transfer", train={"curl": 2, "iperf3": 4}, validation={"aria2c": 1, "wget": 1}, test={"axel": 1, "iperf3": 1}
+)
 def bulk_transfer(stage: Stage) -> Plan:
     choose = stage.choose
     if stage.tool == "iperf3":
@@ -81,6 +89,7 @@ def bulk_transfer(stage: Stage) -> Plan:
     commands = {
         "curl": f"curl -gsk -O --limit-rate {choose.count('mbyte', 1, 50)}M {url}",
         "wget": f"wget -q --no-check-certificate {url}",
+        "axel": f"axel -q -k -n 6 {url}",
         "aria2c": f"aria2c -q -x 8 -s 8 -k 1M --check-certificate=false {url}",
     }
     return Plan(partial(stage.launch, commands[stage.tool]), min_packets=80, seconds=20, packets=15_000)
@@ -89,8 +98,8 @@ def bulk_transfer(stage: Stage) -> Plan:
 @recipe(
     "scripted-ssh",
     train={"ssh": 5, "scp": 3, "rsync": 2},
-    validation={"ssh": 1, "sftp": 1},
-    test={"dbclient": 1, "rsync": 1},
+    validation={"ssh": 1, "sftp": 1, "dbclient": 1},
+    test={"plink": 1, "rsync": 1},
 )
 def scripted_ssh(stage: Stage) -> Plan:
     """A deployment or backup script: many logins in a row, and all succeed."""
@@ -112,7 +121,10 @@ def scripted_ssh(stage: Stage) -> Plan:
                 "sftp": f"sftp -q {SSH_OPTIONS} -P {port} {account}:{file}",
                 "rsync": f"rsync -a -e 'ssh {SSH_OPTIONS} -p {port}' {file} {account}:",
             }
-            stage.launch(f"sshpass -p {PASSWORD} {commands[stage.tool]}")
+            if stage.tool == "plink":
+                stage.launch(plink(PASSWORD, f"-p {port} {account} {work}"))
+            else:
+                stage.launch(f"sshpass -p {PASSWORD} {commands[stage.tool]}")
 
     return Plan(act, min_flows=4, proof=service.successes, min_proof=4)
 

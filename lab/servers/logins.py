@@ -45,6 +45,11 @@ def serve_ssh(stage: Stage, software: tuple[str, ...] = ("sshd-pam", "sshd", "dr
     return LoginService(port, counter(log, "Failed password"), counter(log, "Accepted password"))
 
 
+def plink(password: str, login: str) -> str:
+    """PuTTY's client, for a `login` as OpenSSH spells it. It is told to trust the run's new host key."""
+    return f'sh -c "echo n | plink -no-antispoof -pw {password} {login.replace("-p ", "-P ", 1)}"'
+
+
 def serve_ftp(stage: Stage) -> LoginService:
     choose = stage.choose
     port = choose.option("port", (21, 21, 21, 2121, stage.rng.randint(1025, 30_000)))

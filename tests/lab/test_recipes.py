@@ -11,8 +11,8 @@ def test_every_attack_is_judged_on_a_tool_that_training_never_saw():
     attacks = [recipe for recipe in all_recipes().values() if recipe.script.__module__.startswith("lab.attacks")]
     assert attacks
     for recipe in attacks:
-        for split in ("validation", "test"):
-            assert set(recipe.runs[split]) - set(recipe.runs["train"]), (recipe.kind, split)
+        train, validation, test = (set(recipe.runs[split]) for split in ("train", "validation", "test"))
+        assert validation - train and test - validation - train, recipe.kind
 
 
 def test_later_splits_do_not_repeat_a_training_tools_defaults():
