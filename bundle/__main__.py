@@ -18,13 +18,14 @@ def main() -> None:
         "--work", type=Path, default=Path("build/bundle"), help="keeps fitted models; delete it to refit"
     )
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="models fitted at once")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="where the networks train")
     arguments = parser.parse_args()
     if not os.environ.get("FLOWHAWK_DATA"):
         parser.error("set FLOWHAWK_DATA to the folder of public data that docs/model-card.md describes")
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()}; there are {', '.join(SECTIONS)}")
 
-    workshop = Workshop(Path(os.environ["FLOWHAWK_DATA"]), arguments.work, arguments.jobs)
+    workshop = Workshop(Path(os.environ["FLOWHAWK_DATA"]), arguments.work, arguments.jobs, arguments.device)
     if arguments.command == "build":
         build(workshop).save(BUNDLED_MODEL)
         print(f"wrote {BUNDLED_MODEL}")

@@ -6,12 +6,13 @@ import numpy as np
 import xgboost
 
 from bundle.corpus import Recording
+from bundle.hostile import FAMILIES
 from bundle.hosts import MARGINS, Plan, training_recordings
-from bundle.scenes import FAMILIES, Scenes
+from bundle.scenes import Scenes
 from flowhawk.model.file import Model
 from flowhawk.model.hosts import HostJudge
 from flowhawk.model.judge import Judge
-from flowhawk.training.hosts.episodes import STRANGE
+from flowhawk.training.hosts.episodes import STRANGE, named
 from flowhawk.training.hosts.fit import NEVER
 
 DRAWS, KEPT_SHARE, ROUNDS = 30, 0.1, 120
@@ -42,7 +43,7 @@ class BoostedJudge(Judge):
                 (episodes.inputs[chosen], episodes.labels[chosen], (episodes.weights * KEPT_SHARE / chance)[chosen])
             )
         inputs, labels, weights = map(np.concatenate, zip(*kept, strict=True))
-        self._booster = xgboost.train(SETTINGS, xgboost.DMatrix(inputs, labels, weight=weights), ROUNDS)
+        self._booster = xgboost.train(SETTINGS, xgboost.DMatrix(inputs, named(labels), weight=weights), ROUNDS)
 
     def reset(self) -> None:
         assert self.model.hosts

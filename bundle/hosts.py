@@ -8,13 +8,14 @@ import numpy as np
 import torch
 
 from bundle.corpus import EVERYDAY, IMPROVED, Recording
-from bundle.scenes import FAMILIES, Scenes
+from bundle.hostile import FAMILIES
+from bundle.scenes import Scenes
 from flowhawk.model.file import Part
 from flowhawk.schema.families import ANOMALY, BENIGN
 from flowhawk.training.hosts.fit import fit_network, host_part
 from flowhawk.training.hosts.network import HostNetwork
 
-UPDATES, TRIAL_UPDATES = 12_000, 3000
+UPDATES, TRIAL_UPDATES = 20_000, 5000
 """For the model that ships, and for each of the many that only measure what leaving something out does."""
 MARGINS = {"scan": 1.0, "dos": 1.0, "brute-force": 0.5, "web": 0.8, "bot": 3.0, ANOMALY: 6.0}
 """Taken off each log-odds. Attacks are far rarer in real traffic than in the training scenes."""
@@ -81,10 +82,10 @@ def training_recordings(corpus: Sequence[Recording], plan: Plan) -> list[Recordi
     return kept
 
 
-def fit_bundled_hosts(corpus: Sequence[Recording], plan: Plan, seed: int = 0) -> Part:
+def fit_bundled_hosts(corpus: Sequence[Recording], plan: Plan, seed: int = 0, device: str = "cpu") -> Part:
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # The same weights on any number of cores.
     network = HostNetwork(len(FAMILIES), recurrent=plan.recurrent, context=plan.context)
-    typical = fit_network(network, Scenes(training_recordings(corpus, plan), seed).draw, plan.updates, seed)
+    typical = fit_network(network, Scenes(training_recordings(corpus, plan), seed).draw, plan.updates, seed, device)
     network.margins[:] = torch.tensor([MARGINS[family] for family in (*FAMILIES, ANOMALY)])
     return host_part(network, list(FAMILIES), typical, looks=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bundle.corpus import EVERYDAY, Recording
-from bundle.variation import as_logged, bury
+from bundle.variation import ZEEK_CUES, as_logged, bury
 from flowhawk.alerts.alert import Alert
 from flowhawk.alerts.incidents import Incidents
 from flowhawk.model.judge import Judge, Judged
@@ -29,7 +29,7 @@ def real_traffic(corpus: Sequence[Recording]) -> list[np.ndarray]:
 
 def as_zeek_log(run: Recording) -> Recording:
     flows = run.flows.copy()
-    as_logged(flows, HAS_FLAGS, 1)
+    as_logged(flows, HAS_FLAGS, 1, ZEEK_CUES)
     return replace(run, flows=flows)
 
 

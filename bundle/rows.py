@@ -14,7 +14,6 @@ from bundle.rows_data import (
     IDS2018,
     IMPROVED,
     INPUTS,
-    RECORDED,
     Rows,
     table_rows,
     training_rows,
@@ -33,14 +32,14 @@ from flowhawk.training.watcher import Watcher
 RECIPE = {"row_budget": 6_000_000, "patience": 0, "balance": "none", "caution": 0}
 CAUTION = 0.6
 """Added to the log-odds of benign: about the most at which 99.5% of the validation attacks are still found."""
-SOURCE_WEIGHTS = {CICIDS2017: 1.0, IDS2018: 1.5, IMPROVED: 0.2, DDOS2019: 0.1, RECORDED: 0.1}
-OTHER_WEIGHT = 0.4
-"""How often a source's rows are drawn. The lab's count little: many of its attacks look ordinary, flow by flow."""
+SOURCE_WEIGHTS = {CICIDS2017: 1.0, IDS2018: 1.5, IMPROVED: 0.2, DDOS2019: 0.02}
+OTHER_WEIGHT = 0.1
+"""How often a source's rows are drawn."""
 RARE_FAMILY = 0.25
 """Within a source, a family is drawn (largest family / its size) to this power times as often."""
 VARIED_COPIES = 3
-VARIED_BENIGN, VARIED_ATTACKS = 0.25, 0.12
-"""The weight of a row's varied copies, all together, beside its own."""
+VARIED_BENIGN, VARIED_ATTACKS = 0.007, 0.1
+"""The weight of a row's varied copies, all together, beside its own. They decide the verdicts on unknown networks."""
 
 
 def fit_bundled_rows(data_dir: Path, leave_out: Collection[str] = (), seed: int = 0, device: str = "auto") -> Part:

@@ -72,7 +72,7 @@ def training_rows(data: Path) -> list[Rows]:
         table_rows(DDOS2019, tables / "ddos2019.csv.gz"),
         *(table_rows(log.parent.name, log, labelled=False) for log in sorted(data.glob("flow-logs/*/*.csv.gz"))),
         *_everyday(data),
-        *lab_rows("train"),
+        _lab_rows(),
     ]
 
 
@@ -80,9 +80,9 @@ def table_rows(source: str, path: Path, labelled: bool = True) -> Rows:
     return Rows(source, path.name, *_table(path, INPUTS, labelled))
 
 
-def lab_rows(split: str) -> list[Rows]:
-    frame = pl.read_parquet(FOLDER / "rows.parquet").filter(split=split)
-    return [Rows(RECORDED, split, encode(frame, INPUTS), _classes(frame[LABEL].to_numpy()))]
+def _lab_rows() -> Rows:
+    frame = pl.read_parquet(FOLDER / "rows.parquet")
+    return Rows(RECORDED, "train", encode(frame, INPUTS), _classes(frame[LABEL].to_numpy()))
 
 
 def _table(path: Path, columns: tuple[str, ...], labelled: bool = True) -> tuple[np.ndarray, np.ndarray]:

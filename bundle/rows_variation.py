@@ -4,7 +4,7 @@ import numpy as np
 
 from bundle.rows_data import COUNTS, HEADERS, INPUTS, SIZES, TIMES, WINDOWS
 
-TIME_SPREAD, SHORT_TIME_SPREAD, SIZE_SPREAD, WINDOW_SPREAD, JITTER = 0.5, 1.2, 0.4, 0.3, 0.15
+TIME_SPREAD, SHORT_TIME_SPREAD, SIZE_SPREAD, WINDOW_SPREAD = 0.5, 1.2, 0.4, 0.3
 """Standard deviations of the logarithms of the random factors."""
 SHORT_TIME = 1e6
 """Gaps shorter than this, in microseconds, are set by the link; longer ones by a program's timers."""
@@ -25,10 +25,17 @@ def vary(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
     def chance(share: float) -> np.ndarray:
         return random.random(len(values)) < share
 
+    # How long a flow took tells more of the servers and the link than of its purpose, so a copy takes the times of
+    # another flow of about as many packets.
+    lengths = sum(np.round(2 * np.log2(column[name].clip(0) + 1)) * 100**at for at, name in enumerate(COUNTS[:2]))
+    takers, givers = np.argsort(lengths), np.lexsort((random.random(len(values)), lengths))
+    for name in TIMES:
+        column[name][takers] = column[name][givers]
+
     timers, link = factor(TIME_SPREAD), factor(SHORT_TIME_SPREAD)
     for name in TIMES:
         long = np.clip(np.log10(np.fmax(column[name], 1) / SHORT_TIME) + 1, 0, 1)
-        column[name] *= link * (timers / link) ** long * factor(JITTER)
+        column[name] *= link * (timers / link) ** long
         np.round(column[name], out=column[name])
 
     unpadded = chance(0.5)

@@ -4,9 +4,12 @@ import numpy as np
 from numpy.random import Generator
 
 from flowhawk.model.inputs import to_many
+from flowhawk.schema import cues as c
 from flowhawk.schema import flow as f
 
 KNOWN = f.HAS_FLAGS | f.HAS_SIZES | f.HAS_SHAPE
+ZEEK_CUES = c.PROTOCOL_CUES & ~c.OTHER
+"""Zeek names no service where Suricata says that it failed to."""
 _SIDE_FIELDS = ("bytes", "packets", "data_packets", "spread", "changes", "first", "max", "flags")
 
 
@@ -41,6 +44,17 @@ def prolonged(flows: np.ndarray, count: int) -> np.ndarray:
     return longer
 
 
+def single_requests(flows: np.ndarray) -> np.ndarray:
+    return (flows["turns"] == 2) & (flows["speakers"] == 2) & (flows["protocol"] == f.TCP)
+
+
+def served_calls(flows: np.ndarray) -> np.ndarray:
+    """The numbers of the flows that are a brief question and a good answer."""
+    brief = (flows["turns"] <= 6) & (flows["fwd_packets"] < 40) & (flows["speakers"] & 1 == 0)
+    served = (flows["bwd_bytes"] > 0) & (flows["missing"] == 0) & (flows["denied"] == 0)
+    return np.flatnonzero(brief & served & (flows["dport"] != 22))
+
+
 def kept_alive(requests: np.ndarray, random: Generator) -> np.ndarray:
     """The looks of a tool that sends such one-request flows down a few lasting connections instead."""
     workers, pace = int(log_uniform(random, 1, 65)), log_uniform(random, 200, 300_000)
@@ -58,6 +72,12 @@ def kept_alive(requests: np.ndarray, random: Generator) -> np.ndarray:
         flows[f"{side}_spread"] = np.sqrt(np.maximum(squares / data - (total / data) ** 2, 0))
         flows[f"{side}_max"] = requests[f"{side}_max"][drawn].max(axis=1)
         flows[f"{side}_bytes"], flows[f"{side}_data_packets"] = total, data
+    counted = requests[drawn[:, : f.COUNTED_TURNS // 2]]
+    for name in ("missing", "denied"):
+        flows[name] = counted[name].clip(0, 1).sum(axis=1)
+    change = np.abs(np.diff(counted["fwd_bytes"]))
+    flows["repeated"], flows["tweaked"] = (change == 0).sum(axis=1), ((change > 0) & (change <= f.WORD)).sum(axis=1)
+    flows["echoed"] = (np.diff(counted["bwd_bytes"][:, :-1]) == 0).sum(axis=1)
     acknowledged = random.random(2) ** 2
     flows["fwd_packets"] = flows["fwd_data_packets"] + 3 + acknowledged[0] * flows["bwd_data_packets"]
     flows["bwd_packets"] = flows["bwd_data_packets"] + 2 + acknowledged[1] * flows["fwd_data_packets"]
@@ -90,9 +110,23 @@ def relink(flows: np.ndarray, random: Generator) -> None:
         flows[name] = np.where(quick, flows[name] * factor + delay, flows[name])
 
 
+def hold_open(flows: np.ndarray, random: Generator) -> None:
+    """The connections idle for some seconds before they close."""
+    early = flows["facts"] & f.EARLY != 0
+    flows["duration"][~early] += int(log_uniform(random, 4, 60) * f.SECOND)
+    for side in ("fwd", "bwd"):
+        flows[f"{side}_flags"][early] &= ~np.uint8(f.FIN | f.RST)
+
+
 def move_port(flows: np.ndarray, random: Generator) -> None:
     """The most used service listens elsewhere."""
     flows["dport"][flows["dport"] == np.bincount(flows["dport"]).argmax()] = random.integers(1, 65536)
+
+
+def keep_cues(flows: np.ndarray, cues: int) -> None:
+    """What is left of the cues in a log, or in a capture of headers alone."""
+    flows["cues"] &= np.uint8(cues)
+    flows["missing"] = flows["denied"] = 0
 
 
 def drop_replies(flows: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> None:
@@ -100,13 +134,16 @@ def drop_replies(flows: np.ndarray, chosen: np.ndarray | slice = slice(None)) ->
     for name in _SIDE_FIELDS:
         flows[f"bwd_{name}"][chosen] = 0
     flows["turns"][chosen], flows["speakers"][chosen] = np.minimum(flows["fwd_data_packets"][chosen], 1), 0
+    for name in ("missing", "denied", "repeated", "tweaked", "echoed"):
+        flows[name][chosen] = 0
+    flows["cues"][chosen] *= flows["fwd_bytes"][chosen] > 0
 
 
 def silence(flows: np.ndarray, chosen: np.ndarray, tries: int) -> None:
     """The chosen flows meet a firewall that drops them, and send their first packet this many times."""
     drop_replies(flows, chosen)
     tcp = chosen & (flows["protocol"] == f.TCP)
-    for name in (*(f"fwd_{name}" for name in _SIDE_FIELDS[:-1]), "turns", "last_data"):
+    for name in (*(f"fwd_{name}" for name in _SIDE_FIELDS[:-1]), "turns", "last_data", "cues"):
         flows[name][tcp] = 0
     flows["fwd_flags"][tcp & (flows["fwd_flags"] & f.SYN != 0)] = f.SYN
     flows["fwd_packets"][tcp], flows["duration"][tcp] = tries, (tries - 1) * f.SECOND
@@ -140,11 +177,13 @@ def as_looks(flows: np.ndarray, random: Generator) -> np.ndarray:
     flows["turns"] = np.maximum(2 * np.ceil(both ** random.uniform(0.5, 1)), flows["last_data"] > 0)
     flows["speakers"] = 2 * (flows["bwd_bytes"] > 0)
     flows["facts"] = KNOWN | f.EARLY
+    flows["cues"][flows["cues"] & c.HTTP != 0] = c.HTTP | c.ASKS
     return flows
 
 
-def as_logged(flows: np.ndarray, facts: int, resolution: int) -> None:
-    """What a log that knows only these facts, and times only this finely, would keep."""
+def as_logged(flows: np.ndarray, facts: int, resolution: int, cues: int = 0) -> None:
+    """What a log that knows only these facts and cues, and times only this finely, would keep."""
+    keep_cues(flows, cues)
     flows["facts"] &= np.uint8(facts | ~KNOWN & 0xFF)
     flows["start"] -= flows["start"] % resolution
     flows["facts"] &= ~np.uint8(f.COARSE_TIME | f.MINUTE_TIME)

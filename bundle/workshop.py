@@ -17,6 +17,7 @@ class Workshop:
     data: Path
     folder: Path
     jobs: int = 1
+    device: str = "cpu"
 
     def corpus(self) -> list[Recording]:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -25,7 +26,7 @@ class Workshop:
     def hosts(self, plan: Plan) -> Model:
         path = self.folder / f"hosts-{plan.name}.fhm"
         if not path.exists():
-            Model("hybrid", hosts=fit_bundled_hosts(self.corpus(), plan)).save(path)
+            Model("hybrid", hosts=fit_bundled_hosts(self.corpus(), plan, device=self.device)).save(path)
         return load_model(path)
 
     def all_hosts(self, plans: Sequence[Plan]) -> list[Model]:
@@ -36,7 +37,7 @@ class Workshop:
     def rows(self, *leave_out: str) -> Part:
         path = self.folder / f"rows-{'-'.join(leave_out) or 'full'}.fhm"
         if not path.exists():
-            Model("hybrid", rows=fit_bundled_rows(self.data, leave_out)).save(path)
+            Model("hybrid", rows=fit_bundled_rows(self.data, leave_out, device=self.device)).save(path)
         part = load_model(path).rows
         assert part
         return part

@@ -7,6 +7,7 @@ from bundle import scenes
 from bundle.corpus import EVERYDAY, Recording, lab_recordings
 from bundle.hosts import NETWORK_PLANS, SHIPPED, TWIN, Plan, fit_bundled_hosts, fold_of, training_recordings
 from bundle.replay import play
+from bundle.shelves import VIEWS
 from flowhawk.model.file import Model, load_model
 from flowhawk.model.judge import Judge
 from lab.store import LOOK
@@ -19,7 +20,7 @@ def corpus():
     real = [
         Recording(source, f"{source}.pcap", source, "benign", view, flows, np.zeros(len(flows), bool))
         for source in (EVERYDAY, "campus")
-        for view in scenes.VIEWS
+        for view in VIEWS
     ]
     return [*real, *lab_recordings("train"), *lab_recordings("validation")]
 

@@ -44,7 +44,7 @@ class Muon(torch.optim.AdamW):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         (group,) = self.param_groups
         for weight in group["params"]:
-            if weight.ndim == 2 and min(weight.shape) >= FEWEST_UNITS:
+            if weight.grad is not None and weight.ndim == 2 and min(weight.shape) >= FEWEST_UNITS:
                 state = self.state[weight]
                 if not state:  # AdamW expects a step count in every state that it loads.
                     state.update(momentum=torch.zeros_like(weight), step=torch.zeros(()))

@@ -10,10 +10,16 @@ import numpy as np
 from flowhawk.model.context import EPISODE, SLOTS, Context
 from flowhawk.model.inputs import gather_inputs
 
-NORMAL, STRANGE = 0, -1
-"""Labels. A known family is its number from 1 on; STRANGE is not normal, and of no family."""
+NORMAL, STRANGE, UNUSUAL = 0, -1, -2
+"""Labels. A known family is its number from 1 on; STRANGE is hostile, and of no family; UNUSUAL is benign, though
+few networks have much of it."""
 _LENGTHS = (1, 4, 16, EPISODE)
 """Episodes are padded to one of these."""
+
+
+def named(labels: np.ndarray) -> np.ndarray:
+    """The labels as the family heads take them, to which all benign flows are NORMAL."""
+    return labels * (labels != UNUSUAL)
 
 
 @dataclass

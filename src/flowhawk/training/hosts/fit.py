@@ -11,11 +11,15 @@ from flowhawk.model.hosts import HostJudge
 from flowhawk.model.inputs import INPUTS, OWN_INPUTS
 from flowhawk.schema.families import ANOMALY, BENIGN
 from flowhawk.schema.order import start_order
-from flowhawk.training.hosts.episodes import NORMAL, STRANGE, Episodes
+from flowhawk.training.hosts.episodes import NORMAL, STRANGE, UNUSUAL, Episodes, named
 from flowhawk.training.hosts.network import STATE_SIZE, HostNetwork
+from flowhawk.training.optimisers import Muon
 
 BATCH_STEPS = 3072
 LEARNING_RATE = 4e-3
+UNUSUAL_ODDNESS = 0.4
+"""The anomaly head's aim for a look-alike: above ordinary traffic, and far below an alert. At 0 the head learns that
+whatever resembles a look-alike is as ordinary as can be, and an unknown attack mostly does."""
 MAX_FLOWS = 1_000_000
 """A user's table gives the host network this many flows at most, in stretches of consecutive ones."""
 STRETCH = 50_000
@@ -27,14 +31,15 @@ NEVER = 100.0
 
 
 def _loss(network: HostNetwork, batch: list[tuple[np.ndarray, ...]], device: torch.device) -> torch.Tensor:
-    parts = [[torch.from_numpy(array).to(device) for array in part] for part in batch]
-    runs = (network(inputs, inputs.new_zeros(1, inputs.shape[1], STATE_SIZE))[0] for inputs, _, _ in parts)
-    odds = torch.cat([run.flatten(0, 1) for run in runs])
-    labels, weights = (torch.cat([part[at].flatten() for part in parts]) for at in (1, 2))
+    parts = (torch.from_numpy(inputs).to(device) for inputs, _, _ in batch)
+    odds = torch.cat([network(part, part.new_zeros(1, part.shape[1], STATE_SIZE))[0].flatten(0, 1) for part in parts])
+    labels, weights = (np.concatenate([part[at].ravel() for part in batch]) for at in (1, 2))
+    oddness = np.where(labels == UNUSUAL, UNUSUAL_ODDNESS, labels != NORMAL).astype(np.float32)
+    family, odd, weight = (torch.from_numpy(array).to(device) for array in (named(labels), oddness, weights))
     known = functional.pad(odds[:, :-1], (1, 0))  # Benign is the family whose log-odds are 0.
-    named = functional.cross_entropy(known, labels.long(), ignore_index=STRANGE, reduction="none")
-    unusual = functional.binary_cross_entropy_with_logits(odds[:, -1], (labels != NORMAL).float(), reduction="none")
-    return ((named + 0.5 * unusual) * weights).sum() / BATCH_STEPS
+    naming = functional.cross_entropy(known, family.long(), ignore_index=STRANGE, reduction="none")
+    ranking = functional.binary_cross_entropy_with_logits(odds[:, -1], odd, reduction="none")
+    return ((naming + 0.5 * ranking) * weight).sum() / BATCH_STEPS
 
 
 def fit_network(
@@ -45,8 +50,10 @@ def fit_network(
     typical = np.median(episodes.inputs[episodes.labels == NORMAL], axis=0)
     used = np.array([network.context or name in OWN_INPUTS for name in INPUTS])
     network.to(device).fit_scaling(episodes.inputs, used)
-    optimiser = torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=updates, pct_start=0.1)
+    optimiser = Muon(network.parameters(), LEARNING_RATE, weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, LEARNING_RATE, total_steps=updates, pct_start=0.05, anneal_strategy="linear", cycle_momentum=False
+    )
     while True:
         for batch in episodes.batches(BATCH_STEPS, random):
             optimiser.zero_grad()

@@ -1,0 +1,138 @@
+"""The hostile part of a scene: a recorded attack in another guise, or made-up behaviour of no family."""
+
+import numpy as np
+
+from bundle import recasting
+from bundle import variation as vary
+from bundle.corpus import LAB
+from bundle.shelves import ONE_DIRECTION, Shelves
+from bundle.variation import bury, log_uniform
+from flowhawk.alerts.evidence import effort
+from flowhawk.schema import flow as f
+from flowhawk.schema.families import ANOMALY
+from lab.store import LOOK
+
+FAMILIES = {"scan": 0.16, "dos": 0.36, "brute-force": 0.3, "web": 0.15, "bot": 0.03}
+"""What the host network names, and how often each is drawn."""
+ATTACK_SHARE, STRANGE_SHARE = 0.66, 0.15
+OTHER_PROTOCOL = 0.08
+"""The share of attacks that are moved to a protocol with no cues of its own, such as a database's or RDP."""
+REPEATED_CALL = 0.25
+"""The share of floods that are made out of a benign flow."""
+BORROWED = {"brute-force": (0.22, "web", "path-probing"), "web": (0.35, "brute-force", "web-login-guessing")}
+"""How often a family is made out of the runs of the kind that is most like it, so that no tool's habits name it."""
+RECASTS: dict[str, tuple[tuple[float, bool | None, int | None], ...]] = {
+    "brute-force": ((0.15, True, 401), (0.08, True, 404)),
+    "web": ((0.05, None, 200),),
+    "dos": ((0.2, True, None), (0.12, None, 404)),
+}
+"""How often an attack on HTTP is given another method (whether it submits) and status than the lab's site has."""
+LEAST_FLOOD = 35
+"""Served requests a second below which one client is not a flood; four times as many for a crowd."""
+
+
+def attacks(shelves: Shelves, view: str) -> list[tuple[str, np.ndarray]]:
+    """None, one, or one after another from the same source on the same target, as after a scan."""
+    if not shelves.chance(ATTACK_SHARE):
+        return [(ANOMALY, _strange(shelves, view))] if shelves.chance(STRANGE_SHARE / (1 - ATTACK_SHARE)) else []
+    shares = {name: share for name, share in FAMILIES.items() if name in shelves.by_view[view]}
+    family = shelves.choose(shares)
+    attack = _attack(shelves, view, family)
+    if not shelves.chance(0.18):
+        return [(family, attack)]
+    first_family = "scan" if "scan" in shares and shelves.chance(0.75) else shelves.choose(shares)
+    first = _attack(shelves, view, first_family)
+    bury(attack, first[-1:], shelves.random, as_local=True, on_local=True, on_service=first_family != "scan")
+    attack["start"] += int(log_uniform(shelves.random, 0.3, 300) * f.SECOND)
+    return [(first_family, first), (family, attack)]
+
+
+def _attack(shelves: Shelves, view: str, family: str) -> np.ndarray:
+    random = shelves.random
+    most, from_start = int(log_uniform(random, 30, 1200)), shelves.chance(0.75)
+    chance, other, kind = BORROWED.get(family, (0, "", ""))
+    if kind in shelves.by_view[view].get(other, ()) and shelves.chance(chance):
+        flows = shelves.take(view, other, most, from_start=from_start, kind=kind)
+        flows = recasting.as_probing(flows, random) if family == "web" else recasting.as_guessing(flows)
+    elif family == "dos" and shelves.chance(REPEATED_CALL):
+        flows = _repeated_call(shelves, view)
+    else:
+        flows = shelves.take(view, family, most, from_start=from_start)
+    vary.retime(flows, log_uniform(random, 0.15, 2) if family == "dos" else log_uniform(random, 0.3, 4))
+    if family == "scan":
+        if shelves.chance(0.4) and len(flows) > 20:
+            _reaim(shelves, flows)
+    elif shelves.chance(0.5):
+        vary.move_port(flows, random)
+    if family == "dos" and len(flows) > 200 and shelves.chance(0.25):
+        bots = vary.addresses(random, int(log_uniform(random, 3, 5000)))
+        vary.aim(flows, "src", random.choice(bots, len(flows)))
+    if family == "dos" and ((flows["bwd_bytes"] > 0) & (flows["duration"] < 2 * f.SECOND)).mean() > 0.5:
+        least = LEAST_FLOOD * (4 if np.ptp(flows["src_lo"]) else 1) * log_uniform(random, 1, 2)
+        vary.retime(flows, min(1, effort(flows, family).sum() / least * f.SECOND / (np.ptp(flows["start"]) + 1)))
+    for chance, submits, status in RECASTS.get(family, ()):
+        if shelves.chance(chance):
+            recasting.recast(flows, submits=submits, status=status)
+    if shelves.chance(OTHER_PROTOCOL):
+        recasting.as_other_protocol(flows)
+    requests = vary.single_requests(flows)
+    if view == LOOK and family not in ("scan", "bot") and requests.mean() > 0.8 and shelves.chance(0.4):
+        flows = vary.kept_alive(flows[requests], random)
+    if shelves.chance(ONE_DIRECTION):
+        vary.drop_replies(flows)
+    return flows
+
+
+def _repeated_call(shelves: Shelves, view: str) -> np.ndarray:
+    """A flood of any ordinary request, to whatever service. Only its pace sets it apart from a poll."""
+    random, count = shelves.random, int(log_uniform(shelves.random, 150, 1200))
+    while True:
+        flows = shelves.take(view, shelves.choose({LAB: 0.7, "real": 0.3}), 200)
+        flows = flows[(flows["protocol"] == f.TCP) & (flows["duration"] < f.SECOND)]
+        if len(calls := vary.served_calls(flows)):
+            break
+    flood = flows.take(np.full(count, random.choice(calls)))
+    flood["start"] = vary.arrivals(random, count, log_uniform(random, 10, 1500))
+    if shelves.chance(0.25):
+        recasting.as_other_protocol(flood)
+    return flood
+
+
+def _reaim(shelves: Shelves, probes: np.ndarray) -> None:
+    """The same probes in another plan: other hosts and ports, order, pace and firewall."""
+    random, count = shelves.random, len(probes)
+    hosts = int(random.choice([1, count, max(count // random.integers(2, 30), 1)]))
+    ports, first_port = -(-count // hosts), random.choice([1, 1, 20, random.integers(1, 60000)])
+    port_list = random.choice([1024, 10000, 65535]) * random.random(ports) + 1
+    port_list = first_port + np.arange(ports) if shelves.chance(0.4) else port_list
+    order = random.permutation(count) if shelves.chance(0.4) else np.arange(count)
+    host, port = (order % hosts, order // hosts) if shelves.chance(0.5) else (order // ports, order % ports)
+    vary.aim(probes, "dst", (vary.addresses(random, 1) & ~np.uint64(0xFFF)) + host.astype("u8") + np.uint64(1))
+    probes["dport"] = port_list[port]
+    probes["start"] = vary.arrivals(random, count, log_uniform(random, 0.03, 30_000))
+    if shelves.chance(0.3):
+        vary.silence(probes, random.random(count) < random.uniform(0.5, 1.2), int(random.integers(1, 3)))
+
+
+def _strange(shelves: Shelves, view: str) -> np.ndarray:
+    """Made-up behaviour that nobody recorded: a few odd flows, repeated insistently, by one host or many and to
+    one place or many. It teaches the anomaly head where normal traffic ends."""
+    random, count = shelves.random, int(log_uniform(shelves.random, 20, 800))
+    models = shelves.take(view, str(random.choice(list(shelves.by_view[view]))), 200)
+    if shelves.chance(0.5):  # Each size of flow is as likely as the next, however rare it is.
+        _, size, alike = np.unique(np.log2(models["fwd_packets"] + 1).round(), False, True, True)
+        models = models.take(random.choice(len(models), 8, p=1 / alike[size] / len(alike)))
+    flows = models.take(random.choice(random.integers(len(models), size=random.choice([1, 1, 2, 4])), count))
+    vary.resize(flows, random, 6)
+    for side in ("fwd", "bwd"):
+        flows[f"{side}_bytes"] += random.integers(random.choice([1, 1, 12, 200]), size=count) * (
+            flows[f"{side}_bytes"] > 0
+        )
+    if shelves.chance(0.15):
+        vary.silence(flows, np.ones(count, bool), int(random.integers(1, 4)))
+    flows["start"] = vary.arrivals(random, count, log_uniform(random, 0.03, 2000))
+    for end in ("src", "dst"):
+        hosts = int(log_uniform(random, 2, count)) if shelves.chance(0.2) else 1
+        vary.aim(flows, end, random.choice(vary.addresses(random, hosts), count))
+    flows["dport"] = random.integers(1, 65536, count) if shelves.chance(0.1) else flows["dport"][0]
+    return flows
