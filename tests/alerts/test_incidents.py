@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowhawk.alerts.evidence import weights
+from flowhawk.alerts.evidence import effort, weights
 from flowhawk.alerts.policy import Allow, Policy
 from flowhawk.alerts.totals import Distinct
 from flowhawk.model.file import load_model
 from flowhawk.model.judge import Judge
 from flowhawk.schema.flow import HAS_SIZES, SECOND, TCP
-from tests.capture.builders import START, connection, port_scan, tcp, write_pcap
+from tests.capture.builders import START, connection, port_scan, tcp, udp, write_pcap
 from tests.model.builders import browsing, detect, flood, incidents_of, judged_by, looks, mixed, scan
 
 TRAFFIC = mixed(browsing(), scan(20, ports=range(1, 401), step=0.2), flood(40, 400))
@@ -120,3 +120,11 @@ def test_the_filter_shows_the_attacks_packets_in_wireshark(tmp_path):
     (alert,) = incidents_of(looks(sent))
     command = ["tshark", "-n", "-r", write_pcap(tmp_path / "a.pcap", sent), "-Y", alert.wireshark_filter]
     assert len(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()) == 600
+
+
+def test_a_stream_is_a_flood_to_one_host_and_not_to_a_group():
+    def stream(target):
+        return looks([udp(n / 2000, dst=target, dport=5004, size=64) for n in range(6000)])
+
+    assert [alert.family for alert in incidents_of(stream("192.0.2.9"))] == ["dos"]
+    assert effort(stream("239.1.2.3"), "dos").tolist() == [1]

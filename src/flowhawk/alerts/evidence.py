@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from flowhawk.alerts.totals import held_open
+from flowhawk.model.inputs import to_many
 from flowhawk.model.judge import SENSITIVITIES, Judge
 from flowhawk.schema.flow import HAS_SHAPE, SECOND
 
@@ -34,7 +35,8 @@ def effort(flows: np.ndarray, family: str) -> np.ndarray:
     requests = np.where(flows["facts"] & HAS_SHAPE, np.maximum(flows["turns"] / 2, 1), logged)
     if family != "dos":
         return requests
-    return requests + flows["fwd_packets"] / 5 * (flows["bwd_bytes"] == 0) + 2 * held_open(flows)
+    ignored = (flows["bwd_bytes"] == 0) & ~to_many(flows)  # A stream to a group expects no reply.
+    return requests + flows["fwd_packets"] / 5 * ignored + 2 * held_open(flows)
 
 
 def weights(records: np.ndarray, judge: Judge) -> np.ndarray:
