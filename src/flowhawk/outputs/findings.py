@@ -8,13 +8,19 @@ from flowhawk.alerts.alert import Alert
 from flowhawk.alerts.sentences import count_text
 from flowhawk.outputs.sink import Sink
 from flowhawk.outputs.wording import short_number
-from flowhawk.schema.families import BENIGN, SKIPPED
+from flowhawk.schema.families import BENIGN, FAMILIES, SKIPPED
 from flowhawk.schema.tally import Tally
 
 
 def gravity(alert: Alert) -> tuple[int, int, int, int]:
     """Sorts the gravest and largest incident first."""
     return alert.severity, -alert.flow_count, alert.start, alert.incident
+
+
+def counts_text(counts: Counter[str]) -> str:
+    """The largest first. Equal counts go in the families' own order, not as they came, which a cluster changes."""
+    order = (*FAMILIES, *sorted(counts))
+    return ", ".join(f"{counts[name]:,} {name}" for name in sorted(counts, key=lambda n: (-counts[n], order.index(n))))
 
 
 class Findings(Sink):
@@ -67,7 +73,7 @@ class Findings(Sink):
         """The run's result in a sentence."""
         flows = count_text(self.judged, "flow")
         if self.incident_counts:
-            families = ", ".join(f"{count:,} {family}" for family, count in self.incident_counts.most_common())
+            families = counts_text(self.incident_counts)
             return f"{count_text(self.incident_counts.total(), 'incident')} in {flows}: {families}."
         if not self.judged:
             return no_flows(tally)

@@ -4,7 +4,7 @@ import sys
 
 from flowhawk.alerts.alert import Alert
 from flowhawk.alerts.sentences import count_text
-from flowhawk.outputs.findings import Findings, no_flows, read_text
+from flowhawk.outputs.findings import Findings, counts_text, no_flows, read_text
 from flowhawk.outputs.progress import Progress
 from flowhawk.outputs.screen import Line, labelled, message, show, width_of
 from flowhawk.outputs.wording import SEVERITIES, confidence_text, time_text
@@ -74,7 +74,7 @@ def summary_lines(findings: Findings, tally: Tally, width: int | None) -> list[L
     lines: list[Line] = [[(findings.headline(tally), "bold green" if calm else "bold")]]
     if caveat := findings.caveat():
         lines.append([(caveat, "")])
-    verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in findings.verdict_counts.most_common())
+    verdicts = counts_text(findings.verdict_counts)
     return lines + labelled("Verdicts", [verdicts] if verdicts else [], width) + _tally_lines(tally, width)
 
 
