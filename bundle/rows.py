@@ -31,7 +31,7 @@ from flowhawk.training.watcher import Watcher
 
 RECIPE = {"row_budget": 6_000_000, "patience": 0, "balance": "none", "caution": 0}
 CAUTION = 0.6
-"""Added to the log-odds of benign: about the most at which 99.5% of the validation attacks are still found."""
+"""Added to the log-odds of benign. More gives fewer false alarms, and finds fewer attacks on unknown networks."""
 SOURCE_WEIGHTS = {CICIDS2017: 1.0, IDS2018: 1.5, IMPROVED: 0.2, DDOS2019: 0.02}
 OTHER_WEIGHT = 0.1
 """How often a source's rows are drawn."""

@@ -1,5 +1,6 @@
 """Small clients in plain Python, of the kind that people write for themselves."""
 
+import ftplib
 import random
 import socket
 import ssl
@@ -16,6 +17,8 @@ from lab.servers.site import ASSETS, PAGES
 from lab.servers.web import Site
 
 TIMEOUT = 6
+#: Commands that fetch a URL and keep nothing.
+FETCHERS = {"curl": "curl -gsk -o /dev/null", "wget": "wget -q --no-check-certificate -O /dev/null"}
 
 
 @cache
@@ -111,6 +114,12 @@ def knock(address: str, port: int, timeout: float = 1, say: bytes = b"", listen:
             connection.recv(65536)
 
 
+def try_ftp_login(address: str, port: int, user: str, password: str) -> None:
+    with closing(ftplib.FTP(timeout=TIMEOUT)) as ftp, suppress(ftplib.Error):
+        ftp.connect(address, port)
+        ftp.login(user, password)
+
+
 def relay(tool: str, address: str, port: int) -> str:
     """The command that joins its standard streams to a TCP connection."""
     return {
@@ -133,9 +142,9 @@ def perl(workers: int, keep_alive: bool, work: str) -> str:
     return f"perl -MHTTP::Tiny -e '{program}'"
 
 
-def perl_words(file: Path, workers: int, keep_alive: bool, call: str) -> str:
+def perl_words(file: Path, workers: int, call: str) -> str:
     """The same, with the workers sharing a word list; the call finds its word in `$_`."""
-    return perl(workers, keep_alive, f"open F, q({file}); while (<F>) {{ chomp; $c->{call} if $. % {workers} == $n }}")
+    return perl(workers, True, f"open F, q({file}); while (<F>) {{ chomp; $c->{call} if $. % {workers} == $n }}")
 
 
 def udp_socket(address: str) -> socket.socket:

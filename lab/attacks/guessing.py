@@ -1,12 +1,11 @@
 """Password guessing on SSH, FTP and web logins. The word lists are made up, and never hold the password."""
 
-import ftplib
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 
 from lab.addresses import endpoint
-from lab.clients import TIMEOUT, http_connection, perl_words, request
+from lab.clients import FETCHERS, http_connection, perl_words, request, try_ftp_login
 from lab.recipes import Plan, recipe
 from lab.sandbox import USER, scratch_file
 from lab.servers.logins import SSH_OPTIONS, plink, serve_ftp, serve_ssh
@@ -17,7 +16,7 @@ from lab.stage import Stage
 #: Fewer failed logins than this could be a person's mistakes.
 MIN_FAILURES = 30
 #: Tools that are started afresh for each guess, up to the option that takes the form.
-ONE_REQUEST = {"curl": "curl -gsk -o /dev/null -d", "wget": "wget -q --no-check-certificate -O /dev/null --post-data"}
+ONE_REQUEST = {"curl": f"{FETCHERS['curl']} -d", "wget": f"{FETCHERS['wget']} --post-data"}
 
 
 class Guesser:
@@ -98,11 +97,7 @@ def ssh_guessing(stage: Stage) -> Plan:
 def ftp_guessing(stage: Stage) -> Plan:
     service = serve_ftp(stage)
     guesser = Guesser(stage, service.port, 250, (4, 1, 2, 4, 8, 16, 32))
-
-    def log_in(word: str) -> None:
-        with closing(ftplib.FTP(timeout=TIMEOUT)) as ftp, suppress(ftplib.Error):
-            ftp.connect(stage.server, service.port)
-            ftp.login(guesser.user, word)
+    log_in = partial(try_ftp_login, stage.server, service.port, guesser.user)
 
     def with_curl(word: str) -> None:
         stage.launch(f"curl -gs -u {guesser.user}:{word} ftp://{endpoint(stage.server, service.port)}/", check=False)
@@ -111,7 +106,7 @@ def ftp_guessing(stage: Stage) -> Plan:
         login = f"open -u {guesser.user},{word} -p {service.port} {stage.server}"
         stage.launch(f"lftp -c 'set net:max-retries 1; {login}; ls'", check=False)
 
-    one_each = {"python": log_in, "curl": with_curl, "lftp": with_lftp}
+    one_each: dict[str, Callable[[str], None]] = {"python": log_in, "curl": with_curl, "lftp": with_lftp}
     return guesser.plan(one_each.get(stage.tool) or guesser.command("ftp"), service.failures)
 
 
@@ -151,9 +146,7 @@ def web_login_guessing(stage: Stage) -> Plan:
         work = {
             "ffuf": f"ffuf -s -w {file} -t {workers} -X POST -d {form}FUZZ -fr '{REFUSAL}' -u {url}",
             "wfuzz": f"wfuzz -w {file} -t {workers} -d {form}FUZZ --hs '{REFUSAL}' {url}",
-            "perl": perl_words(
-                file, workers, True, f"post_form(q({url}), [user => q({guesser.user}), password => $_])"
-            ),
+            "perl": perl_words(file, workers, f"post_form(q({url}), [user => q({guesser.user}), password => $_])"),
         }[stage.tool]
     return guesser.plan(work, site.requests)
 

@@ -37,7 +37,7 @@ def path_probing(stage: Stage) -> Plan:
         "ffuf": f"ffuf -s -u {site.url}/FUZZ -w {file} -t {workers}",
         "wfuzz": f"wfuzz -w {file} -t {workers} --hc 404 {site.url}/FUZZ",
         "dirsearch": f"dirsearch -q -u {site.url}/ -e html -w {file} -t {workers} -o /dev/null",
-        "perl": perl_words(file, workers, True, f"get(q({site.url}/) . $_)"),
+        "perl": perl_words(file, workers, f"get(q({site.url}/) . $_)"),
         "wget": f"wget -q --spider --no-check-certificate -B {site.url}/ -i {file}",
     }
     action: Callable[[], object]

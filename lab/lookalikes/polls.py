@@ -7,7 +7,7 @@ from functools import partial
 
 from lab.addresses import endpoint
 from lab.choices import log_uniform
-from lab.clients import ask, fetch, http_connection, knock, request
+from lab.clients import FETCHERS, ask, fetch, http_connection, knock, request
 from lab.recipes import Plan, recipe
 from lab.servers.site import RECORDS
 from lab.servers.sockets import open_ports
@@ -25,7 +25,6 @@ def monitoring(stage: Stage) -> Plan:
     site = serve_site(stage, tls_share=0.4)
     path = choose.one("path", ("/health", "/", "/api/3"))
     keep_alive = stage.tool == "python" and choose.one("keep_alive", (True, False))
-    commands = {"curl": "curl -gsk -o /dev/null", "wget": "wget -q --no-check-certificate -O /dev/null"}
 
     def act() -> None:
         with closing(http_connection(site)) as connection:
@@ -39,7 +38,7 @@ def monitoring(stage: Stage) -> Plan:
                 elif stage.tool == "python":
                     fetch(site, path)
                 else:
-                    stage.launch(f"{commands[stage.tool]} {site.url}{path}")
+                    stage.launch(f"{FETCHERS[stage.tool]} {site.url}{path}")
 
     return Plan(act, proof=site.requests, min_proof=15)
 

@@ -1,18 +1,15 @@
 """Honest clients that a server keeps refusing: for files that it lacks, or for want of a password."""
 
-import ftplib
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 
-from lab.clients import TIMEOUT, fetch
+from lab.clients import FETCHERS, fetch, try_ftp_login
 from lab.recipes import Plan, recipe
 from lab.sandbox import PASSWORD, USER, scratch_file
 from lab.servers.logins import serve_ftp
 from lab.servers.site import ASSETS, PACKAGES, ROOT
 from lab.servers.web import serve_site
 from lab.stage import Stage
-
-FETCHERS = {"curl": "curl -gsk -o /dev/null", "wget": "wget -q --no-check-certificate -O /dev/null"}
 
 
 @recipe("broken-links", train={"python": 5, "wget": 3}, validation={"python": 1, "aria2c": 1}, test={"aria2c": 1})
@@ -73,9 +70,7 @@ def stale_client(stage: Stage) -> Plan:
 
     def attempt() -> None:
         if fault == "ftp":
-            with closing(ftplib.FTP(timeout=TIMEOUT)) as ftp, suppress(ftplib.Error):
-                ftp.connect(stage.server, port)
-                ftp.login(USER, "expired")
+            try_ftp_login(stage.server, port, USER, "expired")
         elif stage.tool == "python":
             fetch(site, path, padding=80)
         else:

@@ -68,7 +68,7 @@ FLOW = np.dtype(
         ("facts", "u1"),
         ("speakers", "u1"),  # HAS_SHAPE: 1 when the first payload went backward, plus 2 when the last did
         ("cues", "u1"),  # of TCP; see `schema.cues`
-        ("missing", "u1"),  # HTTP replies from 400 to 499, but for the next two
+        ("missing", "u1"),  # HTTP replies from 400 to 499, but for 401 and 407
         ("denied", "u1"),  # replies that refuse credentials: HTTP's 401 and 407, and a dialogue's failed logins
         ("repeated", "u1"),  # HAS_SHAPE: requests of exactly the size of the one before, in however many packets
         ("tweaked", "u1"),  # HAS_SHAPE: those that differ from it by a WORD at most

@@ -13,18 +13,8 @@ DOUBLED = "Fwd Header Length"
 _ROW_NUMBERS = re.compile(r"unnamed\d+|indexlevel\d+|c0|x")  # What pandas, Spark and R call a saved index.
 
 ZEEK_FIELDS = (
-    *(
-        "ts",
-        "id.orig_h",
-        "id.orig_p",
-        "id.resp_h",
-        "id.resp_p",
-        "proto",
-        "ip_proto",
-        "service",
-        "conn_state",
-        "history",
-    ),
+    *("ts", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p"),
+    *("proto", "ip_proto", "service", "conn_state", "history"),
     *("duration", "orig_bytes", "resp_bytes", "orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes"),
 )
 SURICATA_FIELDS = (
