@@ -115,21 +115,44 @@ def test_two_epochs_on_few_rows_still_learn():
     assert (figures["false_alarm_rate"], figures["detection_rate"]) == (0, 1)
 
 
-def test_auto_stays_on_the_cpu_where_a_gpu_would_be_slower(monkeypatch):
+@pytest.mark.parametrize(
+    ("seconds", "timed", "chosen"),
+    [((1, 0.1), ["cpu"], "cpu"), ((60, 70), ["cpu", "cuda"], "cpu"), ((60, 10), ["cpu", "cuda"], "cuda")],
+)
+def test_auto_takes_the_gpu_only_for_a_long_run_that_it_does_faster(monkeypatch, seconds, timed, chosen):
     from flowhawk.training import devices
 
-    tried, timed = [], devices.step_seconds
+    tried = []
+    monkeypatch.setattr(devices, "run_seconds", lambda *given: tried.append(given[-1]) or seconds[len(tried) - 1])
+    assert (devices.faster_device(None, None, None), tried) == (chosen, timed)
 
-    def slow_gpu(network, batch, device):
-        tried.append(device)
-        return timed(network, batch, "cpu") + (device == "cuda")
 
-    kinds = {"auto": SimpleNamespace(type="cuda"), "cpu": SimpleNamespace(type="cpu")}
-    monkeypatch.setattr("flowhawk.training.neural.choose_device", kinds.get)
-    monkeypatch.setattr(devices, "step_seconds", slow_gpu)
-    options = SHORT | {"device": "auto", "epochs": 1, "quiet": True}
-    few = train(labelled_frame(200), **options)
-    assert tried == []
-    monkeypatch.setattr("flowhawk.training.fit.WORTH_A_GPU", 0)
-    assert train(labelled_frame(200), **options) == few and tried == ["cpu", "cuda"]
-    assert few.provenance["recipe"]["device"] == "cpu"
+def test_timing_the_devices_does_not_change_the_model(monkeypatch):
+    options = SHORT | {"epochs": 1, "quiet": True}
+    untimed = train(labelled_frame(200), **options | {"device": "cpu"})
+    monkeypatch.setattr("flowhawk.training.neural.choose_device", lambda _: SimpleNamespace(type="cuda"))
+    monkeypatch.setattr("flowhawk.training.devices.GPU_START", 1e9)
+    assert train(labelled_frame(200), **options | {"device": "auto"}) == untimed
+
+
+@pytest.mark.parametrize("architecture", ["hybrid", "cnn-gru", "cnn-lstm", "cnn"])
+def test_steps_replayed_on_a_gpu_give_the_gradients_of_plain_ones(architecture):
+    import torch
+
+    from flowhawk.training.neural import build_network
+    from flowhawk.training.steps import Backward
+
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    dataset, recipe = dataset_of(labelled_frame(200)), recipe_for(architecture)
+    training = prepare(dataset, np.arange(len(dataset)), recipe)
+    rows, labels = (torch.from_numpy(array).cuda() for array in training.arrays(training.rows))
+
+    def results(replay):
+        network = build_network(recipe, training).cuda()
+        backward = Backward(network, torch.ones(training.classes).cuda(), replay=replay)
+        for part in (slice(0, 64), slice(64, 80), slice(80, 144)):
+            totals = backward(rows[part], labels[part])
+            yield torch.cat([totals, *(weight.grad.flatten() for weight in network.parameters())])
+
+    torch.testing.assert_close([*results(replay=True)], [*results(replay=False)], atol=1e-4, rtol=1e-3)

@@ -1,14 +1,21 @@
-"""Where a network trains. A GPU takes longer to start a small step than a CPU takes to do it, so `auto` tries both."""
+"""Where a network trains. A GPU is slow to start, and can be slower at small steps, so `auto` times both devices."""
 
 import copy
+import math
 import time
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from flowhawk.schema.errors import InputError
+from flowhawk.training.examples import Examples
+from flowhawk.training.optimisers import optimiser_for
+from flowhawk.training.recipe import Recipe
+from flowhawk.training.steps import Backward, schedule
 
-WARM_STEPS, TIMED_STEPS = 3, 10
+WARM_STEPS, TIMED_STEPS = 2, 5
+GPU_START = 3.0
+"""The seconds that CUDA takes to start. A run that the CPU finishes sooner does not try the GPU."""
 
 
 def choose_device(name: str) -> torch.device:
@@ -17,16 +24,22 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def faster_device(network: nn.Module, batch: Tensor) -> str:
-    return min(("cpu", "cuda"), key=lambda name: step_seconds(network, batch, name))
+def faster_device(network: nn.Module, training: Examples, recipe: Recipe) -> str:
+    on_cpu = run_seconds(network, training, recipe, "cpu")
+    return "cuda" if on_cpu > GPU_START and run_seconds(network, training, recipe, "cuda") < on_cpu else "cpu"
 
 
-def step_seconds(network: nn.Module, batch: Tensor, device: str) -> float:
-    """The time of a training step, on a copy of the network."""
-    network, batch, began = copy.deepcopy(network).to(device).train(), batch.to(device), 0.0
-    for step in range(WARM_STEPS + TIMED_STEPS):
-        began = time.perf_counter() if step == WARM_STEPS else began
-        total = network(batch).sum()
-        total.backward()
-        total.item()  # Waits for the device.
-    return (time.perf_counter() - began) / TIMED_STEPS
+def run_seconds(network: nn.Module, training: Examples, recipe: Recipe, device: str) -> float:
+    """How long all the steps of a run would take, from a few on a copy of the network."""
+    epochs, batch_size = schedule(recipe, training.epoch_rows)
+    rows, labels = (torch.from_numpy(array).to(device) for array in training.arrays(training.rows[:batch_size]))
+    network, times = copy.deepcopy(network).to(device).train(), []
+    optimiser = optimiser_for(network, recipe)
+    backward = Backward(network, torch.ones(training.classes, device=device), replay=not recipe.own)
+    for _ in range(WARM_STEPS + TIMED_STEPS):
+        began = time.perf_counter()
+        totals = backward(rows, labels)
+        optimiser.step()
+        totals.tolist()  # Waits for the device.
+        times.append(time.perf_counter() - began)
+    return min(times[WARM_STEPS:]) * epochs * math.ceil(training.epoch_rows / batch_size)

@@ -1,7 +1,7 @@
 """From labelled rows to a model."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,6 @@ from flowhawk.training.splits import Split
 from flowhawk.training.watcher import Watcher
 
 TYPICAL_SAMPLE, CHECKED_ROWS = 10_000, 500
-WORTH_A_GPU = 20_000
-"""With fewer training rows, `--device auto` stays on the CPU: starting CUDA costs more than it saves."""
 SAME_METER = {"cic2017", "cic2018"}
 """Dialects that differ so little that a model of one accepts the other."""
 
@@ -46,8 +44,6 @@ def fit_model(
     head_start: HeadStart | None = None,
 ) -> Model:
     """Fit on the split's first rows. The others are for early stopping, and the host model's threshold."""
-    if recipe.device == "auto" and len(split[0]) < WORTH_A_GPU:
-        recipe = replace(recipe, device="cpu")
     device = choose_device(recipe.device).type if recipe.is_network else "cpu"
     training = prepare(dataset, split[0], recipe, head_start.survey if head_start else None)
     if head_start and head_start.network:

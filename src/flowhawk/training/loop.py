@@ -21,16 +21,13 @@ from flowhawk.training.examples import Examples
 from flowhawk.training.networks.ramps import RampNetwork
 from flowhawk.training.optimisers import annealed, optimiser_for
 from flowhawk.training.recipe import Recipe
+from flowhawk.training.steps import Backward, schedule, totals_of
 from flowhawk.training.watcher import Watcher
 
-MIN_EPOCHS, MAX_EPOCHS = 2, 300
-"""The bounds on the epochs that a row budget gives."""
-SMALLEST_BATCH = 8
 COOLING_EPOCHS = 2
 """An annealed run that stops early lowers its learning rate to 0 over this many more."""
 CAUTION_COST = 0.005
 """The share of attack rows that caution may lose."""
-MAX_GRADIENT_NORM = 5.0
 PREDICTED_ROWS = 512
 
 
@@ -50,10 +47,10 @@ def train_network(
     rank, processes = (distributed.get_rank(), distributed.get_world_size()) if _shared() else (0, 1)
     trained = nn.parallel.DistributedDataParallel(network) if _shared() else network
     epoch_rows = int(_summed(torch.tensor(training.epoch_rows, device=device)))
-    epochs = recipe.epochs or min(max(round(recipe.row_budget / epoch_rows), MIN_EPOCHS), MAX_EPOCHS)
-    batch_size = min(recipe.batch_size, max(epochs * epoch_rows // max(recipe.least_steps, 1), SMALLEST_BATCH))
+    epochs, batch_size = schedule(recipe, epoch_rows)
     own_rows, batch_size = math.ceil(epoch_rows / processes), math.ceil(batch_size / processes)
     weights = torch.tensor(training.weights, dtype=torch.float32, device=device)
+    backward = Backward(trained, weights, replay=not (recipe.own or _shared()))
     steps = math.ceil(own_rows / batch_size)
 
     while (epoch := len(state.history)) < (last := min(epochs, _early_end(state.history, recipe))):
@@ -68,13 +65,8 @@ def train_network(
             share = (epoch + (step + 0.5) / steps) / last
             for group in state.optimiser.param_groups if recipe.anneal else ():
                 group["lr"] = recipe.learning_rate * annealed(share)
-            logits = trained(rows)
-            losses = cross_entropy(logits, labels, weights, reduction="none")
-            state.optimiser.zero_grad()
-            losses.mean().backward()
-            nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM, foreach=True)
+            totals += backward(rows, labels)
             state.optimiser.step()
-            _count(totals, losses.detach(), logits, labels)
             watcher.progress(f"epoch {epoch + 1} of {last}", share)
         _close_epoch(state, _means(totals), _validate(network, validation, device))
         watcher.epoch(state.history[-1])
@@ -109,12 +101,8 @@ def _validate(network: nn.Module, validation: Examples, device: torch.device) ->
     network.eval()
     for rows, labels in _batches(validation, validation.rows, PREDICTED_ROWS, device):
         logits = network(rows)
-        _count(totals, cross_entropy(logits, labels, reduction="none"), logits, labels)
+        totals += totals_of(cross_entropy(logits, labels, reduction="none"), logits, labels)
     return _means(totals)
-
-
-def _count(totals: Tensor, losses: Tensor, logits: Tensor, labels: Tensor) -> None:
-    totals += torch.stack([losses, logits.argmax(dim=1) == labels, torch.ones_like(losses)]).sum(dim=1)
 
 
 def _means(totals: Tensor) -> list[float]:

@@ -38,8 +38,7 @@ class Neural:
             self.network = build_network(self.recipe, training)
             self.device = choose_device(self.recipe.device).type
             if (self.recipe.device, self.device) == ("auto", "cuda"):
-                batch, _ = training.arrays(training.rows[: self.recipe.batch_size])
-                self.device = faster_device(self.network, torch.from_numpy(batch))
+                self.device = faster_device(self.network, training, self.recipe)
             recipe = replace(self.recipe, device=self.device)
             return train_network(self.network, training, validation, recipe, watcher, checkpoint)
 
