@@ -32,15 +32,16 @@ def test_help_imports_nothing_heavy():
     assert not modules & {"numpy", "numba", "onnxruntime", "polars", "rich", "torch"}
 
 
-def test_a_capture_needs_neither_torch_nor_polars():
+def test_a_capture_needs_neither_torch_nor_polars_and_once_compiled_no_numba():
+    imported("demo")
     modules = imported("demo")
     assert "onnxruntime" in modules
-    assert not modules & {"torch", "sklearn", "xgboost", "pyspark", "pandas", "polars", "jinja2"}
+    assert not modules & {"torch", "sklearn", "xgboost", "pyspark", "pandas", "polars", "jinja2", "numba"}
 
 
 def test_no_device_id_or_other_file_is_left_in_the_home_folder(tmp_path):
     subprocess.run([*FLOWHAWK, "demo"], env=bare_environment(tmp_path), cwd=tmp_path, capture_output=True, check=True)
-    assert [path for path in tmp_path.rglob("*") if path.is_file() and "numba" not in path.parts] == []
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and "kernels" not in path.parts] == []
 
 
 @pytest.mark.root

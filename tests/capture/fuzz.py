@@ -22,7 +22,7 @@ from flowhawk.capture.writer import pcapng_bytes
 from flowhawk.meter.dialects import DIALECTS
 from flowhawk.meter.measures import measure
 from flowhawk.meter.meter import Meter
-from flowhawk.schema.compiled import bare_kernel
+from flowhawk.schema.compiled import kernel
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.tally import Tally
 from tests.capture.builders import CLIENT, SERVER, connection, icmp, ip, packets, pcap_bytes, tcp_segment, together, udp
@@ -82,7 +82,7 @@ def fuzz_file(path, chance):
         assert measure(result.ended, DIALECTS[dialect])["Fwd IAT Min"].min(initial=0) >= 0
 
 
-@bare_kernel
+@kernel
 def read_past_the_end(buffer):
     return byte(buffer, len(buffer))
 

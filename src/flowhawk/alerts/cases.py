@@ -14,7 +14,7 @@ from flowhawk.alerts.signs import ALONE, SIGN, Rule, Signs
 from flowhawk.features.counts import ABSENT, HEAD, MINUTE, claim
 from flowhawk.features.state import State
 from flowhawk.features.traits import mix
-from flowhawk.schema.compiled import Record, bare_kernel, inlined
+from flowhawk.schema.compiled import Record, inlined, kernel
 
 GROUP_CASES = 1 << 14
 RING = 1 << 14
@@ -55,7 +55,7 @@ def _choose(cases: np.ndarray, slots: np.ndarray, needed: np.ndarray, sign: Reco
     return 0 if ready < 0 and own.weight >= ENOUGH else ready
 
 
-@bare_kernel
+@kernel
 def _gather(
     cases: np.ndarray,
     evicted: np.ndarray,
@@ -113,7 +113,7 @@ def _gather(
                 case.waiting += sign.flows * (share > 0)
 
 
-@bare_kernel
+@kernel
 def _trace(previous: np.ndarray, level: int, number: int, oldest: int, found: np.ndarray) -> int:
     count = 0
     while number > max(oldest, 0):

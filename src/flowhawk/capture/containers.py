@@ -10,7 +10,7 @@ import numpy as np
 
 from flowhawk.capture.octets import big16, little16, word
 from flowhawk.capture.packets import NO_LINK
-from flowhawk.schema.compiled import bare_kernel, inlined, prefetch
+from flowhawk.schema.compiled import inlined, kernel, prefetch
 from flowhawk.schema.flow import SECOND
 
 MAX_FRAME = 1 << 20
@@ -85,7 +85,7 @@ def _read_ahead(buffer: np.ndarray, fetched: int, at: int) -> int:
     return fetched
 
 
-@bare_kernel
+@kernel
 def _index_pcap(
     buffer: np.ndarray, at: int, frames: np.ndarray, big: bool, ticks: int, header: int, link: int
 ) -> tuple[int, int, int]:
@@ -169,7 +169,7 @@ class Pcapng:
         self._known += 1
 
 
-@bare_kernel
+@kernel
 def _index_pcapng(
     buffer: np.ndarray, at: int, frames: np.ndarray, count: int, big: bool, interfaces: np.ndarray, time: int
 ) -> tuple[int, int, int]:

@@ -5,7 +5,7 @@ import numpy as np
 from flowhawk.capture.internet import FIRST_FRAGMENT, LATER_FRAGMENT, NO_TUNNEL, WHOLE, ipv4, ipv6, transport, tunnel
 from flowhawk.capture.links import ETHERNET, IPV4, IPV6, first_layer, next_layer
 from flowhawk.capture.packets import MALFORMED, NOT_IP, PACKET, SKIP_REASONS, TOO_DEEP, UNKNOWN_LINK, USABLE, Packets
-from flowhawk.schema.compiled import Record, bare_kernel, inlined, prefetch
+from flowhawk.schema.compiled import Record, inlined, kernel, prefetch
 from flowhawk.schema.flow import SECOND, TCP
 from flowhawk.schema.tally import Tally
 
@@ -44,7 +44,7 @@ class Decoder:
         return Packets(buffer, frames, decoded)
 
 
-@bare_kernel
+@kernel
 def _decode(
     buffer: np.ndarray,
     frames: np.ndarray,

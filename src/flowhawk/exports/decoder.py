@@ -15,7 +15,7 @@ from flowhawk.exports.netflow import IPFIX_HEADER, V9_HEADER, read_sets, read_v5
 from flowhawk.exports.record import DATAGRAM, RECORD
 from flowhawk.exports.sections import complete
 from flowhawk.exports.templates import IPFIX
-from flowhawk.schema.compiled import bare_kernel
+from flowhawk.schema.compiled import kernel
 from flowhawk.schema.flow import within
 from flowhawk.schema.tally import Tally
 
@@ -118,7 +118,7 @@ class ExportDecoder:
         return known if len(self._held) else []
 
 
-@bare_kernel
+@kernel
 def _decode(
     controls: np.ndarray,
     exporters: np.ndarray,

@@ -8,7 +8,7 @@ from flowhawk.exports import record as r
 from flowhawk.exports.callers import caller_of
 from flowhawk.exports.conversations import NEVER, SKEW, Table
 from flowhawk.exports.release import next_release, release, sees_one_way, sight_of
-from flowhawk.schema.compiled import Record, bare_kernel, inlined
+from flowhawk.schema.compiled import Record, inlined, kernel
 from flowhawk.schema.flow import ACK, CONTINUED, SECOND
 
 LONGEST_WAIT = 65 * SECOND
@@ -19,7 +19,7 @@ CLOCK_RESET = 3600 * SECOND
 """Records that are reported this long before earlier ones begin the wait anew."""
 
 
-@bare_kernel
+@kernel
 def pair(
     controls: np.ndarray,
     entries: np.ndarray,

@@ -9,7 +9,7 @@ import numpy as np
 from flowhawk.features.counts import DAY, HOUR, claim, new_table
 from flowhawk.features.state import State
 from flowhawk.schema import flow as f
-from flowhawk.schema.compiled import Record, bare_kernel, inlined
+from flowhawk.schema.compiled import Record, inlined, kernel
 
 CALLS = 24
 """The latest calls of a channel that are kept, and that the channel model reads."""
@@ -69,7 +69,7 @@ def _is_due(entry: Record, flow: Record, now: int) -> bool:
     return grown and now - entry.scored_at >= LEAST_PAUSE
 
 
-@bare_kernel
+@kernel
 def _follow(
     table: np.ndarray,
     sequences: np.ndarray,

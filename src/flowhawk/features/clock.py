@@ -3,7 +3,7 @@
 import numpy as np
 
 from flowhawk.features.state import State
-from flowhawk.schema.compiled import Record, bare_kernel, inlined
+from flowhawk.schema.compiled import Record, inlined, kernel
 from flowhawk.schema.flow import SECOND
 
 BEHIND = 900 * SECOND
@@ -23,13 +23,13 @@ def _reach(clock: Record, time: int) -> None:
     clock.latest = max(clock.latest, time)
 
 
-@bare_kernel
+@kernel
 def _advance(clocks: np.ndarray, watermark: int) -> int:
     _reach(clocks[0], watermark)
     return clocks[0].latest + clocks[0].shift
 
 
-@bare_kernel
+@kernel
 def _stamp(clocks: np.ndarray, starts: np.ndarray, durations: np.ndarray, watermark: int, times: np.ndarray) -> None:
     clock = clocks[0]
     for row in range(len(starts)):

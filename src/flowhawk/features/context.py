@@ -8,7 +8,7 @@ import numpy as np
 
 from flowhawk.features.state import State
 from flowhawk.features.traits import ENTRY, TRAITS, expect, find, mix, observe
-from flowhawk.schema.compiled import bare_kernel, inlined
+from flowhawk.schema.compiled import inlined, kernel
 from flowhawk.schema.flow import TCP, UDP, WORD
 
 EPISODE = 64
@@ -51,7 +51,7 @@ def _source_keys(flow: np.record) -> tuple[int, int]:
     return source, mix(source, _port(flow))
 
 
-@bare_kernel
+@kernel
 def _target_pass(flows: np.ndarray, tables: np.ndarray, evicted: np.ndarray, out: np.ndarray) -> None:
     pairs, services, targets, listeners = tables[0], tables[1], tables[2], tables[3]
     for index in range(len(flows)):
@@ -74,7 +74,7 @@ def _target_pass(flows: np.ndarray, tables: np.ndarray, evicted: np.ndarray, out
             observe(entry, flow, novel, out, index * _TARGET_WIDTH + scope * _WIDTH)
 
 
-@bare_kernel
+@kernel
 def _source_pass(
     flows: np.ndarray,
     target_inputs: np.ndarray,

@@ -6,7 +6,7 @@ import numpy as np
 
 from flowhawk.features.state import State
 from flowhawk.features.traits import PROBES, mix
-from flowhawk.schema.compiled import bare_kernel, inlined, prefetch
+from flowhawk.schema.compiled import inlined, kernel, prefetch
 from flowhawk.schema.flow import SECOND
 
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
@@ -69,7 +69,7 @@ def faded(entry: np.record, now: int, window: int) -> float:
     return entry.value * np.exp(np.float32(min(entry.last - now, 0) / window))
 
 
-@bare_kernel
+@kernel
 def _mix_in(keys: np.ndarray, column: np.ndarray) -> None:
     for row in range(len(keys)):
         keys[row] = mix(keys[row], column[row])
@@ -83,7 +83,7 @@ def keyed(*columns: np.ndarray | int) -> np.ndarray:
     return keys
 
 
-@bare_kernel
+@kernel
 def _add(
     table: np.ndarray,
     evicted: np.ndarray,

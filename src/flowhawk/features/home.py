@@ -7,7 +7,7 @@ import numpy as np
 from flowhawk.features.counts import ABSENT, DAY, claim, locate, new_table
 from flowhawk.features.state import State
 from flowhawk.features.traits import mix
-from flowhawk.schema.compiled import bare_kernel, inlined
+from flowhawk.schema.compiled import inlined, kernel
 from flowhawk.schema.flow import TCP, within
 
 CALLED_FROM = 16
@@ -57,7 +57,7 @@ def _is_shown(table: np.ndarray, key: np.uint64, now: int) -> bool:
     return slot != ABSENT and table[slot].value > 0.99
 
 
-@bare_kernel
+@kernel
 def _infer(table: np.ndarray, evicted: np.ndarray, flows: np.ndarray, times: np.ndarray, own: np.ndarray) -> None:
     for row in range(len(flows)):
         flow, now = flows[row], times[row]

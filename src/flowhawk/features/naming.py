@@ -6,7 +6,7 @@ from flowhawk.features.counts import ABSENT, DAY, claim, locate, new_table
 from flowhawk.features.domains import DOMAIN, LITERAL, POPULAR, RESOLVED
 from flowhawk.features.state import State
 from flowhawk.features.traits import mix
-from flowhawk.schema.compiled import Record, bare_kernel, inlined
+from flowhawk.schema.compiled import Record, inlined, kernel
 from flowhawk.schema.flow import SNAPSHOT_AFTER
 from flowhawk.schema.names import ANSWER, HTTP_HOST, NAME, QUESTION, SERVER_NAME
 
@@ -57,7 +57,7 @@ def _learn(table: np.ndarray, evicted: np.ndarray, mention: Record, now: int) ->
             _note(table, evicted, server, mention, now, 1)
 
 
-@bare_kernel
+@kernel
 def _name(
     table: np.ndarray,
     evicted: np.ndarray,
@@ -89,7 +89,7 @@ def _name(
     return learnt
 
 
-@bare_kernel
+@kernel
 def _find_shared(table: np.ndarray, hi: np.ndarray, lo: np.ndarray, now: int, shared: np.ndarray) -> None:
     for row in range(len(shared)):
         slot = locate(table, _address(hi[row], lo[row]), now, MEMORY)

@@ -6,7 +6,7 @@ it is. A lone wild timestamp is replaced. When the capture's clock really steps 
 
 import numpy as np
 
-from flowhawk.schema.compiled import bare_kernel
+from flowhawk.schema.compiled import kernel
 from flowhawk.schema.flow import SECOND
 
 DISORDER = 3 * SECOND
@@ -31,7 +31,7 @@ STAMP = np.dtype([("time", "i8"), ("now", "i8"), ("shift", "i8")])
 """A packet's steady time, and the clock and its shift once the packet has come."""
 
 
-@bare_kernel
+@kernel
 def stamp_packets(clocks: np.ndarray, packets: np.ndarray, following: int, stamps: np.ndarray) -> int:
     """Fill in the stamps, and return how many.
 

@@ -57,7 +57,7 @@ from flowhawk.meter.table import (
     unindex,
     waiting,
 )
-from flowhawk.schema.compiled import Record, bare_kernel, inlined
+from flowhawk.schema.compiled import Record, inlined, kernel
 from flowhawk.schema.flow import CONTINUED, EARLY, LATER, SECOND, SNAPSHOT_AFTER, SYN
 
 PATROL = 3 * SECOND
@@ -67,7 +67,7 @@ _NO_QUEUE, _SAME_QUEUE = -1, -2
 _INHERITED = CLOSED | ASKED | ANSWERED | HEARD << FORWARD | HEARD << BACKWARD
 
 
-@bare_kernel
+@kernel
 def hash_packets(controls: np.ndarray, buckets: np.ndarray, packets: np.ndarray, homes: np.ndarray) -> None:
     """Each packet's bucket. Knowing them beforehand lets `run` fetch the table's memory before it is needed."""
     for row in range(len(homes)):
@@ -75,7 +75,7 @@ def hash_packets(controls: np.ndarray, buckets: np.ndarray, packets: np.ndarray,
         homes[row] = bucket_of(controls[0], buckets, packets[row], sport, dport)
 
 
-@bare_kernel
+@kernel
 def run(
     controls: np.ndarray,
     entries: np.ndarray,

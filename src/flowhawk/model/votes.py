@@ -8,7 +8,7 @@ import numpy as np
 
 from flowhawk.features.state import State
 from flowhawk.features.traits import ENTRY, find, mix
-from flowhawk.schema.compiled import bare_kernel
+from flowhawk.schema.compiled import kernel
 from flowhawk.schema.flow import SECOND
 
 SLOTS = 1 << 16
@@ -17,7 +17,7 @@ FADE = 30.0
 MOST_VOTES = 256
 
 
-@bare_kernel
+@kernel
 def _settle(
     flows: np.ndarray,
     flagged: np.ndarray,

@@ -8,7 +8,7 @@ import numpy as np
 
 from flowhawk.alerts.alert import Alert
 from flowhawk.capture.packets import FRAME, PACKET, Packets
-from flowhawk.schema.compiled import bare_kernel, inlined
+from flowhawk.schema.compiled import inlined, kernel
 from flowhawk.schema.flow import SCTP, SECOND, SNAPSHOT_AFTER, TCP, UDP, address_range
 
 KEPT_BYTES = 64 << 20
@@ -79,7 +79,7 @@ def _end_hash(hi: np.uint64, lo: np.uint64, port: int) -> np.uint64:
     return (mixed ^ (mixed >> np.uint64(32)) ^ np.uint64(port)) * _MIXER
 
 
-@bare_kernel
+@kernel
 def _keep(
     buffer: np.ndarray,
     frames: np.ndarray,
@@ -134,7 +134,7 @@ def _on_port(port: int, protocol: int, ports: np.ndarray) -> bool:
     return found
 
 
-@bare_kernel
+@kernel
 def _match(
     frames: np.ndarray,
     decoded: np.ndarray,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowhawk.schema.compiled import bare_kernel, inlined
+from flowhawk.schema.compiled import inlined, kernel
 
 # struct tpacket_block_desc and struct tpacket3_hdr, as indexes of 32-bit words.
 BLOCK_STATUS, BLOCK_FRAMES, _BLOCK_FIRST = 2, 3, 4
@@ -38,7 +38,7 @@ def _put_sll_header(ring: np.ndarray, at: int, frame: int, hardware: int) -> Non
     ring[at + 15] = ring[frame + _PROTOCOL + 1]
 
 
-@bare_kernel
+@kernel
 def find_frames(
     ring: np.ndarray, words: np.ndarray, shorts: np.ndarray, blocks: np.ndarray, link: int, found: np.ndarray
 ) -> int:

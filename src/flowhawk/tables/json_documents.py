@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from flowhawk.schema.compiled import bare_kernel
+from flowhawk.schema.compiled import kernel
 from flowhawk.tables.lines import NEWLINE, Rewrite
 
 _QUOTE, _BACKSLASH, _OPEN, _CLOSE, _SPACE = b'"\\{} '
@@ -29,7 +29,7 @@ def _one_a_line(pieces: Iterable[bytes], outer: int) -> Iterator[bytes]:
         yield lines[: _rewrite(np.frombuffer(piece, "u1"), state, lines)].tobytes()
 
 
-@bare_kernel
+@kernel
 def _rewrite(data: np.ndarray, state: np.ndarray, lines: np.ndarray) -> int:
     """`state` carries the depth within a record, and whether the last byte was in a string and began an escape."""
     depth, quoted, escaping, written = state[0], state[1] != 0, state[2] != 0, 0

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from flowhawk.schema.compiled import bare_kernel, inlined
+from flowhawk.schema.compiled import inlined, kernel
 from flowhawk.tables.lines import NEWLINE, Lines
 from flowhawk.tables.spans import MIXER, Spans
 
@@ -146,7 +146,7 @@ def _record(data: np.ndarray, at: int, end: int, table: np.ndarray, prefixes: np
         at += 1
 
 
-@bare_kernel
+@kernel
 def _scan(
     data: np.ndarray, ends: np.ndarray, table: np.ndarray, prefixes: np.ndarray, bounds: np.ndarray, states: np.ndarray
 ) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from flowhawk.schema.compiled import bare_kernel, inlined
+from flowhawk.schema.compiled import inlined, kernel
 from flowhawk.tables.cells import Style, to_numbers
 from flowhawk.tables.lines import NEWLINE, Lines
 from flowhawk.tables.source import Fault
@@ -92,7 +92,7 @@ class Spans:
         return strings
 
 
-@bare_kernel
+@kernel
 def _cut(data: np.ndarray, ends: np.ndarray, columns: np.ndarray, bounds: np.ndarray, regular: np.ndarray) -> None:
     first = 0
     for row in range(len(ends)):
@@ -126,7 +126,7 @@ def _number(data: np.ndarray, start: int, end: int) -> float:
     return digits / _POWERS[end - 1 - point] if end - start < len(_POWERS) and digits <= 1 << 53 else np.inf
 
 
-@bare_kernel
+@kernel
 def _read_numbers(data: np.ndarray, bounds: np.ndarray, columns: np.ndarray, values: np.ndarray) -> None:
     for row in range(len(bounds)):
         for at in range(len(columns)):
@@ -143,7 +143,7 @@ def _same(data: np.ndarray, start: int, end: int, other_start: int, other_end: i
     return differ == 0
 
 
-@bare_kernel
+@kernel
 def _number_words(
     data: np.ndarray,
     bounds: np.ndarray,
@@ -174,7 +174,7 @@ def _number_words(
             codes[at, row] = word
 
 
-@bare_kernel
+@kernel
 def _join(data: np.ndarray, cells: np.ndarray, joined: np.ndarray) -> None:
     written = 0
     for row in range(len(cells)):

@@ -14,7 +14,7 @@ from flowhawk.capture.names.text import NAME_BYTES, UNFINISHED
 from flowhawk.capture.names.tls import parse_tls
 from flowhawk.capture.octets import big16, big32, copy_bytes
 from flowhawk.capture.packets import USABLE, Packets, joined
-from flowhawk.schema.compiled import Record, bare_kernel, inlined
+from flowhawk.schema.compiled import Record, inlined, kernel
 from flowhawk.schema.flow import TCP, UDP
 from flowhawk.schema.names import NAME
 from flowhawk.schema.tally import Tally
@@ -55,7 +55,7 @@ class NameReader:
                 return
 
 
-@bare_kernel
+@kernel
 def _read(
     buffer: np.ndarray,
     frames: np.ndarray,
