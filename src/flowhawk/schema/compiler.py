@@ -35,13 +35,8 @@ def _prefetch(_: Any, array: Any, row: Any, offset: Any) -> Any:
 @cache
 def _dispatcher(function: Any) -> Any:
     # Without numba's runtime there is no reference counting, and the code needs nothing but the C library.
-    options = {
-        "_nrt": False,
-        "no_cpython_wrapper": True,
-        "no_cfunc_wrapper": True,
-        "forceinline": not callable(function),
-    }
-    return _njit(error_model="numpy", **options)(function.__wrapped__)
+    bare = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return _njit(error_model="numpy", forceinline=not callable(function), **bare)(function.__wrapped__)
 
 
 def callable_type(function: Any) -> Any:
@@ -86,8 +81,8 @@ def _entry(compiled: Any, symbol: str) -> ir.Module:
     arguments = [_unboxed(context, builder, kind, value) for kind, value in zip(kinds, given, strict=True)]
     callee = context.declare_function(module, compiled.fndesc)
     status, result = context.call_conv.call_function(builder, callee, result_type, kinds, arguments)
-    if isinstance(result_type, numba.types.BaseTuple):
-        returned = list(zip(cgutils.unpack_tuple(builder, result), result_type, strict=True))
+    if hasattr(result_type, "types"):
+        returned = list(zip(cgutils.unpack_tuple(builder, result), result_type.types, strict=True))
     else:
         returned = [] if result_type == numba.void else [(result, result_type)]
     numbers = [context.cast(builder, value, kind, numba.int64) for value, kind in returned]

@@ -50,7 +50,8 @@ def _folders(function: Callable[..., Any]) -> Iterator[Path]:
 def _is_writable(folder: Path) -> bool:
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    return os.path.isdir(folder) and os.access(folder, os.W_OK)
+        return os.access(folder, os.W_OK)
+    return False
 
 
 def _read(path: Path) -> bytes | None:
