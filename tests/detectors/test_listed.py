@@ -5,10 +5,13 @@ import subprocess
 import pytest
 
 import flowhawk
+from flowhawk.outputs.store.marks import set_status
+from flowhawk.outputs.store.reading import Selection
 from tests.capture.builders import connection, pcap_bytes, port_scan, tcp, write_pcap
 from tests.capture.messages import datagram, question, response
 from tests.cli.running import browsing, eve_records, started
 from tests.cli.running import flowhawk as command
+from tests.outputs.store.builders import reading
 
 HOST, RESOLVER, BAD = "10.0.0.5", "203.0.113.53", "198.51.100.7"
 
@@ -108,3 +111,21 @@ def test_a_sensor_reads_its_lists_again_on_sighup(tmp_path):
         sensor.process.stdin.close()
         assert sensor.finish() == 0
     assert {record["dest_ip"] for record in eve_records(eve)} == {BAD}
+
+
+@pytest.mark.parametrize("pause", [100, 10**6], ids=["while the incident is open", "after it has closed"])
+def test_a_false_mark_on_one_listed_domain_does_not_hide_another(tmp_path, pause):
+    (tmp_path / "list.txt").write_text("wrongly.example\nevil.example\n")
+
+    def open_incidents(*sent):
+        capture = write_pcap(tmp_path / "a.pcap", sorted(sent))
+        flowhawk.detect(capture, intel=tmp_path / "list.txt", state=tmp_path, home="10.0.0.0/24")
+        with reading(tmp_path) as reader:
+            return [stored.alert for stored in reader.incidents(reader.find(Selection("open")))]
+
+    [wrong] = open_incidents(*visit(b"wrongly.example"))
+    with reading(tmp_path) as reader:
+        set_status(reader.connection, wrong.incident, "false")
+    assert not open_incidents(*lookup(b"wrongly.example", seconds=pause), *connection(pause + 1, HOST, BAD, dport=443))
+    [evil] = open_incidents(*lookup(b"evil.example", seconds=pause + 50))
+    assert "evil.example" in evil.names

@@ -57,6 +57,8 @@ class Alert:
     """The addresses and domains that control the own hosts, or receive their data."""
     blockable: tuple[str, ...] = ()
     """Outside addresses that a firewall can safely block: not forgeable, no resolver, and serving no honest name."""
+    relays: tuple[str, ...] = ()
+    """The targets, such as a resolver or a proxy, that carry traffic for other domains as well as for `names`."""
     login_followed: bool = False
     """Whether a session that looks like a successful login followed the guessing."""
     background: bool = False

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flowhawk.alerts.services import PROTOCOL_NAMES
 from flowhawk.schema.addresses import address_keys, range_keys
-from flowhawk.schema.flow import ICMP, ICMPV6, SCTP, TCP, UDP
 from flowhawk.schema.names import NAME_TAIL
-
-PROTOCOLS = {"tcp": TCP, "udp": UDP, "icmp": ICMP, "icmpv6": ICMPV6, "sctp": SCTP}
+from flowhawk.schema.text import some_text
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Allow:
     def __str__(self) -> str:
         """Such as "scan from 192.0.2.5 to 10.0.0.0/8 on TCP port 22, through 2027-03-31"."""
         way = {"source": "from", "target": "to", "either": "from or to"}[self.side]
-        protocol = {number: name.upper() for name, number in PROTOCOLS.items()} | {None: ""}
+        protocol = {number: name.upper() for number, name in PROTOCOL_NAMES.items()} | {None: ""}
         service = [protocol.get(self.protocol, f"protocol {self.protocol}"), _some("port", self.ports)]
         parts = [
             ", ".join(self.families) or "everything",
@@ -56,9 +55,8 @@ class Allow:
         return " ".join(filter(None, parts)) + last_day
 
 
-def _some(word: str, items: Sequence[object], shown: int = 4) -> str:
-    more = f" and {len(items) - shown:,} more" if len(items) > shown else ""
-    return f"{word} {', '.join(map(str, items[:shown]))}{more}" if items else ""
+def _some(word: str, items: Sequence[object]) -> str:
+    return f"{word} {some_text(items, most=4)}" if items else ""
 
 
 class _Field:

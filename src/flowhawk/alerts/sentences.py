@@ -2,10 +2,7 @@
 
 from flowhawk.alerts.distinct import Distinct
 from flowhawk.alerts.totals import Totals, address_texts
-from flowhawk.schema.flow import ICMP, ICMPV6, TCP, UDP
 from flowhawk.schema.text import count_text, time_text
-
-_PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "icmpv6"}
 
 
 def hosts_text(hosts: Distinct, noun: str) -> str:
@@ -16,12 +13,6 @@ def hosts_text(hosts: Distinct, noun: str) -> str:
 
 def domain_names(totals: Totals) -> tuple[str, ...]:
     return tuple(name.decode("latin-1") for name in totals.domains.most().tolist())
-
-
-def service_name(service: int) -> str:
-    """Such as tcp/22."""
-    protocol, port = divmod(service, 1 << 16)
-    return _PROTOCOLS.get(protocol, f"ip-{protocol}") + (f"/{port}" if protocol in (TCP, UDP) else "")
 
 
 class Phrases:

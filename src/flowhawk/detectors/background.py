@@ -1,7 +1,8 @@
 """The Internet's background noise, which is one running incident for each family."""
 
 from flowhawk.alerts.incident import Incident
-from flowhawk.alerts.sentences import Phrases, service_name
+from flowhawk.alerts.sentences import Phrases
+from flowhawk.alerts.services import service_name
 from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.totals import address_texts
 

@@ -11,10 +11,12 @@ from flowhawk.alerts.distinct import KEPT, LISTED
 from flowhawk.alerts.filters import wireshark_filter
 from flowhawk.alerts.incident import Incident
 from flowhawk.alerts.reasons import MAX_REASONS, reasons
-from flowhawk.alerts.sentences import domain_names, service_name
+from flowhawk.alerts.sentences import domain_names
+from flowhawk.alerts.services import service_name
 from flowhawk.alerts.signs import BACKGROUND
 from flowhawk.alerts.totals import Totals, address_texts
 from flowhawk.detectors.background import describe_background
+from flowhawk.detectors.bot import GENERATED_NAMES
 from flowhawk.detectors.detector import Detector
 from flowhawk.features.naming import Naming
 
@@ -63,6 +65,8 @@ def tell(incident: Incident, closing: bool, detector: Detector, naming: Naming) 
     own = np.concatenate((culprits[blamed], targets[targets["own"] & bool(totals.counts["logins"])]))
     controllers = detector.controllers(targets)
     hostile = np.concatenate((culprits[culprits["proven"]], controllers))
+    # Generated names never recur, so they do not tell this traffic from the rest that the resolver carries.
+    by_name = detector.has_controllers and bool(names) and signature != GENERATED_NAMES
     measured = strength(totals, detector.rule.threshold)
     services = totals.services.busiest[:MOST_SERVICES]
     all_sources, all_targets = address_texts(sources), address_texts(targets)
@@ -99,6 +103,7 @@ def tell(incident: Incident, closing: bool, detector: Detector, naming: Naming) 
         own_hosts=address_texts(own[:MOST_OWN_HOSTS]),
         controllers=(*address_texts(controllers[:LISTED]), *names) if detector.has_controllers else (),
         blockable=address_texts(_blockable(hostile, incident, detector, naming)),
+        relays=address_texts(targets[(targets["resolver"] | targets["own"]) & by_name]),
         login_followed=bool(totals.counts["logins"]),
         background=background,
         services=tuple((service_name(service), count) for service, count in services[["value", "count"]].tolist()),

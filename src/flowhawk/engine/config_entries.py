@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from flowhawk.alerts.allow import PROTOCOLS, Allow
+from flowhawk.alerts.allow import Allow
+from flowhawk.alerts.services import PROTOCOLS
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.flow import SECOND, address_range, address_text
 from flowhawk.schema.settings import Network, Networks, Positive, Text, Then, checked, choice, one_of

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from flowhawk.alerts.alert import Alert
+from flowhawk.alerts.allow import Allow
 from flowhawk.capture.packets import NOT_IP, SKIP_REASONS
 from flowhawk.outputs.wording import share_text, short_number
 from flowhawk.schema.tally import Tally
@@ -26,6 +28,17 @@ def mark_label(incident: int) -> str:
 def marked_incidents(labels: Iterable[str]) -> dict[str, int]:
     """The incident of each label that is a mark's."""
     return {label: int(found[1]) for label in labels if (found := _MARK.fullmatch(label))}
+
+
+def outgrown_marks(alerts: Iterable[Alert], marks: Sequence[Allow]) -> set[int]:
+    """The incidents that were marked false, and have since gained a controller that the mark does not cover."""
+    labels, outgrown = {entry.label for entry in marks}, set()
+    for alert in alerts:
+        if alert.controllers and (label := mark_label(alert.incident)) in labels:
+            covered = {place for entry in marks if entry.label == label for place in (*entry.targets, *entry.domains)}
+            if not covered.issuperset((*alert.targets, *(alert.names if alert.relays else ()))):
+                outgrown.add(alert.incident)
+    return outgrown
 
 
 def hidden_by_label(tally: Tally) -> Counter[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from flowhawk.alerts.alert import Alert, Suspect
 from flowhawk.alerts.policy import Policy
 from flowhawk.alerts.stories import Stories
-from flowhawk.outputs.coverage import hidden, marked_incidents, no_flows, unread_warning
+from flowhawk.outputs.coverage import hidden, marked_incidents, no_flows, outgrown_marks, unread_warning
 from flowhawk.outputs.host_names import HostNames
 from flowhawk.outputs.sink import Sink
 from flowhawk.schema.families import ALERT_FAMILIES, BENIGN, SKIPPED
@@ -99,8 +99,9 @@ class Findings(Sink):
     @property
     def stories(self) -> Stories:
         """Without the incidents that have been marked false since they began."""
-        if self._policy.marks:
-            self._stories.remove(set(marked_incidents(entry.label for entry in self._policy.marks).values()))
+        if marks := self._policy.marks:
+            marked = set(marked_incidents(entry.label for entry in marks).values())
+            self._stories.remove(marked - outgrown_marks(self._latest.values(), marks))
         return self._stories
 
     @property

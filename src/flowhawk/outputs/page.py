@@ -15,7 +15,7 @@ from flowhawk.outputs.flow_rows import flow_rows
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.families import ALERT_FAMILIES, BENIGN, SKIPPED
 from flowhawk.schema.files import whole_file
-from flowhawk.schema.text import count_text
+from flowhawk.schema.text import count_text, some_text
 
 LONGEST_TEXT = 2000
 """Characters of any one value."""
@@ -71,7 +71,7 @@ class Page:
             duration=wording.duration_text,
             confidence=wording.confidence_text,
             share=wording.share_text,
-            some=wording.some_text,
+            some=some_text,
             severity=wording.SEVERITIES.get,
             colour=_colour,
             flow_rows=flow_rows,

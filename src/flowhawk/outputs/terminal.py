@@ -8,10 +8,10 @@ from flowhawk.outputs.findings import Findings, counts_text
 from flowhawk.outputs.progress import Progress
 from flowhawk.outputs.screen import Line, labelled, message, show, width_of
 from flowhawk.outputs.terminal_hosts import story_blocks, suspect_lines
-from flowhawk.outputs.wording import SEVERITIES, confidence_text, some_text, span_text
+from flowhawk.outputs.wording import SEVERITIES, confidence_text, span_text
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.tally import Tally
-from flowhawk.schema.text import count_text
+from flowhawk.schema.text import count_text, some_text
 
 MOST_INCIDENTS = 100
 """More would scroll away unread. The EVE log has them all."""

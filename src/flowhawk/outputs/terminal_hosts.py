@@ -4,8 +4,8 @@ from flowhawk.alerts.alert import Suspect
 from flowhawk.alerts.stories import Story, shared_controllers
 from flowhawk.outputs.findings import Findings
 from flowhawk.outputs.screen import Line, labelled
-from flowhawk.outputs.wording import some_text, time_text
-from flowhawk.schema.text import count_text
+from flowhawk.outputs.wording import time_text
+from flowhawk.schema.text import count_text, some_text
 
 MOST_STORIES = 10
 MOST_SUSPECTS = 5

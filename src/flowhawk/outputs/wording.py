@@ -1,9 +1,8 @@
 """Numbers, times and users' text, as people read them."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from flowhawk.alerts import sentences
+from flowhawk.schema import text as amounts
 from flowhawk.schema.flow import ICMP, ICMPV6, SCTP, SECOND, TCP, UDP
 
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
@@ -27,7 +26,7 @@ def time_text(time: int) -> str:
 
 
 def duration_text(duration: float) -> str:
-    return sentences.time_text(duration / SECOND)
+    return amounts.time_text(duration / SECOND)
 
 
 def short_number(number: float, unit: str = "") -> str:
@@ -55,12 +54,6 @@ def span_text(start: int, end: int) -> str:
     """Two times, the second without its date if that is the same."""
     first, last = time_text(start), time_text(end)
     return f"{first} UTC" if first == last else f"{first} to {last.removeprefix(first[:11])} UTC"
-
-
-def some_text(values: Sequence[object], total: int | None = None, most: int = 8) -> str:
-    """The first few values, and how many more there are."""
-    more = (total or len(values)) - len(values[:most])
-    return ", ".join(map(str, values[:most])) + (f" and {more:,} more" if more > 0 else "")
 
 
 def protocol_text(protocol: int) -> str:

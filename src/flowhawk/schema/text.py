@@ -1,6 +1,7 @@
 """Amounts as they stand in a sentence."""
 
 import math
+from collections.abc import Sequence
 
 _TIME_UNITS = (
     (172_800, 86_400, "days"),
@@ -27,3 +28,9 @@ def bytes_text(count: float) -> str:
         ((size, unit) for size, unit in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")) if count >= size), (1, "")
     )
     return f"{float(f'{count / size:.3g}'):,g} {unit}" if unit else count_text(count, "byte")
+
+
+def some_text(values: Sequence[object], total: int | None = None, most: int = 8) -> str:
+    """The first few values, and how many more there are."""
+    more = (total or len(values)) - len(values[:most])
+    return ", ".join(map(str, values[:most])) + (f" and {more:,} more" if more > 0 else "")

@@ -47,9 +47,16 @@ def test_a_marked_scan_covers_all_ports_of_all_its_targets_and_no_others(tmp_pat
 
 def test_a_marked_tunnel_does_not_cover_other_domains_through_the_same_resolver(tmp_path):
     lookup = flows(dport=53, protocol=UDP)
-    policy = policy_after_marking(tmp_path, alert(family="tunnel", flows=lookup, names=("av.example",)))
+    policy = policy_after_marking(
+        tmp_path, alert(family="tunnel", flows=lookup, names=("av.example",), relays=("192.0.2.9",))
+    )
     assert policy.silences(lookup, "tunnel", np.array([b"c2FtcGxl.av.example"]))
     assert not policy.silences(lookup, "tunnel", np.array([b"c2FtcGxl.evil.example"]))
+
+
+def test_a_mark_covers_the_protocols_of_flows_that_the_alert_does_not_show(tmp_path):
+    policy = policy_after_marking(tmp_path, alert(services=(("icmpv6", 9), ("ip-47", 2))))
+    assert [bool(policy.silences(flows(protocol=number), "scan")) for number in (58, 47, 50)] == [True, True, False]
 
 
 def test_a_running_sensor_takes_up_a_mark_counts_what_it_hides_and_drops_it_when_undone(tmp_path):

@@ -4,16 +4,17 @@ import sqlite3
 from dataclasses import dataclass
 
 from flowhawk.alerts.alert import Alert
-from flowhawk.alerts.policy import Allow
+from flowhawk.alerts.allow import Allow
+from flowhawk.alerts.services import protocol_and_port
 from flowhawk.outputs.coverage import mark_label
 from flowhawk.outputs.store.database import now, transaction
 from flowhawk.outputs.store.records import alert_from, from_json, to_json
 from flowhawk.outputs.store.writing import put_steps, rank, remove_steps
-from flowhawk.outputs.wording import PORTED, PROTOCOLS, printable
+from flowhawk.outputs.wording import printable
 from flowhawk.schema.errors import InputError
+from flowhawk.schema.flow import TCP, UDP
 
 STATUSES = ("open", "handled", "false")
-_PROTOCOL_NUMBERS = {name.lower(): number for number, name in PROTOCOLS.items()}
 
 
 @dataclass(frozen=True)
@@ -26,19 +27,24 @@ class Rule:
     services: tuple[tuple[int, int | None], ...]
     """Pairs of protocol and port. None is any port."""
     domains: tuple[str, ...] = ()
+    """If there are any, traffic to `targets` is silenced only for these domains."""
+    direct_targets: tuple[str, ...] = ()
+    """Further targets, to which traffic is silenced whatever its domain."""
 
     def entries(self, incident: int) -> list[Allow]:
-        """The rule as allow-list entries, one for each protocol."""
+        """The rule as allow-list entries, one for each protocol and kind of target."""
         return [
             Allow(
                 sources=self.sources,
-                targets=self.targets,
+                targets=targets,
                 protocol=protocol,
                 ports=tuple(port for number, port in self.services if number == protocol and port is not None),
                 families=(self.family,),
-                domains=self.domains,
+                domains=domains,
                 label=mark_label(incident),
             )
+            for targets, domains in ((self.targets, self.domains), (self.direct_targets, ()))
+            if targets
             for protocol in dict.fromkeys(protocol for protocol, _ in self.services)
         ]
 
@@ -62,19 +68,17 @@ class Mark:
 
 def rule_of(alert: Alert) -> Rule:
     services = [(int(flow["protocol"]), int(flow["dport"])) for flow in alert.flows]
-    for service, _ in alert.services:
-        name, _, port = service.lower().partition("/")
-        if name in _PROTOCOL_NUMBERS:
-            services.append((_PROTOCOL_NUMBERS[name], int(port or 0)))
+    services += [protocol_and_port(service) for service, _ in alert.services]
     by_port = alert.family != "scan"  # A scan's ports differ from one run to the next.
-    return Rule(
-        alert.family,
-        alert.all_sources or alert.sources,
-        alert.all_targets or alert.targets,
-        tuple(dict.fromkeys((number, port if by_port and number in PORTED else None) for number, port in services)),
-        # A tunnel's target is the resolver, which would carry the host's next tunnel too.
-        alert.names if alert.family == "tunnel" else (),
+    covered = tuple(
+        dict.fromkeys((number, port if by_port and number in (TCP, UDP) else None) for number, port in services)
     )
+    sources, targets = alert.all_sources or alert.sources, alert.all_targets or alert.targets
+    if not alert.relays:
+        return Rule(alert.family, sources, targets, covered)
+    # A resolver or a proxy would carry the host's next incident too, so it is silenced only for this one's domains.
+    direct = tuple(target for target in targets if target not in alert.relays)
+    return Rule(alert.family, sources, alert.relays, covered, alert.names, direct)
 
 
 def set_status(connection: sqlite3.Connection, incident: int, status: str) -> Rule | None:

@@ -20,10 +20,11 @@ from flowhawk.outputs.store.activity import SUM_AT, Activity, put_activity
 from flowhawk.outputs.store.health import HEARTBEAT, Health, Rates
 from flowhawk.outputs.store.marks import marks
 from flowhawk.outputs.store.pending import Pending
-from flowhawk.outputs.wording import MINUTE, printable, some_text
+from flowhawk.outputs.wording import MINUTE, printable
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.settings import Count
 from flowhawk.schema.tally import Tally
+from flowhawk.schema.text import some_text
 
 LIVE_PATIENCE = 20
 """Milliseconds that a live run waits for another writer. What it could not write waits in memory."""
@@ -152,6 +153,7 @@ class StoreSink(Sink):
         try:
             with database.transaction(self._connection):
                 writing.put_suspects(self._connection, pending.suspects.values(), now)
+                writing.reopen(self._connection, coverage.outgrown_marks(pending.alerts.values(), self._policy.marks))
                 writing.put_alerts(self._connection, pending.alerts.values(), self._health, now)
                 writing.put_names(self._connection, pending.names, now)
                 put_activity(self._connection, pending.activity, name, self._health.started, now)

@@ -39,6 +39,12 @@ def put_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], sensor: 
     rank(connection, hosts)
 
 
+def reopen(connection: sqlite3.Connection, incidents: Iterable[int]) -> None:
+    """Put incidents that were marked false back in the open list. Their marks stay in force."""
+    query = "UPDATE incidents SET status = 'open' WHERE id = ? AND status = 'false'"
+    connection.executemany(query, [(incident,) for incident in incidents])
+
+
 def put_steps(connection: sqlite3.Connection, alert: Alert) -> set[str]:
     """Only open incidents count against a host. Return the hosts that must be ranked again."""
     incident = (alert.incident,)
