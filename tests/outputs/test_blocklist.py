@@ -96,6 +96,15 @@ def test_format_1_is_read(path):
     assert listed(path) == [ATTACKER, ATTACKER6]
 
 
+def test_a_list_that_the_site_keeps_itself_is_not_overwritten(path):
+    path.write_text(f"{ATTACKER}\n")
+    with pytest.raises(InputError, match="would be overwritten"):
+        BlocklistSink(path, Files())
+    path.write_text("")  # As one who sets its owner and mode beforehand leaves it.
+    sink_with(path, ATTACKER6)
+    assert listed(path) == [ATTACKER6]
+
+
 def test_the_list_is_bounded(path, monkeypatch):
     monkeypatch.setattr(blocklist, "MOST_ADDRESSES", 1)
     sink = sink_with(path, ATTACKER)

@@ -125,10 +125,13 @@ class BlocklistSink(Sink):
             self._outage.recover()
 
     def _read(self) -> dict[str, int]:
-        """What an earlier run listed. A line that flowhawk would not have written is passed over."""
+        """What an earlier run listed. A list that something else keeps is refused, since it would be overwritten."""
         listed, until = {}, 0
         with suppress(FileNotFoundError), os.fdopen(self._files.open(self._path, os.O_RDONLY), "rb") as file:
-            for line in (raw.decode(errors="replace").strip() for raw in file):
+            lines = filter(None, (raw.decode("utf-8-sig", "replace").strip() for raw in file))
+            if next(lines, HEADING) != HEADING:
+                raise InputError(f"{self._path}: is not a blocklist of flowhawk's, and would be overwritten")
+            for line in lines:
                 with suppress(ValueError):
                     if line.startswith(UNTIL):
                         until = int(datetime.fromisoformat(line.removeprefix(UNTIL)).timestamp()) * SECOND
