@@ -121,7 +121,7 @@ def _with_line_numbers(store: Store, pieces: list[Piece], is_text: list[bool]) -
             else:
                 result.append(replace(piece, first_line=line))
             lines, quotes = counts.get(at, (0, 0))
-            line, quoted = line + lines, quotes % 2 == 1
+            line, quoted = line + lines, quoted ^ (quotes % 2 == 1)
     return result
 
 
