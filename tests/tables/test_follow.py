@@ -65,6 +65,27 @@ class TestFollowing:
         assert seen + follower.ports() == [1, 2, 3]
         assert set(follower.tally.skipped) <= {"records that are not flows"}
 
+    def test_a_last_line_without_its_break_is_read_once_it_is_whole_and_the_log_is_quiet(self, follow, log):
+        content = log([1, 2]).partition(b"#close")[0].rstrip()
+        follower = follow(content[:-30])
+        os.utime(follower.path, (0, 0))
+        assert follower.ports() == [1]
+        follower.append(content[-30:])
+        assert follower.ports() == []
+        os.utime(follower.path, (0, 0))
+        assert follower.ports() == [2]
+        follower.append(b"\n" + rows(log, 3))
+        assert follower.ports() == [3]
+        assert set(follower.tally.skipped) <= {"records that are not flows"}
+
+    def test_a_torn_last_line_of_a_rotated_log_is_counted(self, follow, tmp_path, log):
+        follower = follow(log([1, 2]).partition(b"#close")[0][:-30])
+        assert follower.ports() == [1]
+        follower.path.rename(tmp_path / "log.1")
+        follower.append(log([3]))
+        assert follower.ports()[-1] == 3
+        assert set(follower.tally.skipped) - {"records that are not flows"}
+
     def test_a_log_that_is_renamed_and_written_to_before_its_successor_comes(self, follow, tmp_path, log):
         follower = follow(log([1]))
         assert follower.ports() == [1]
@@ -123,6 +144,14 @@ def test_a_zeek_log_whose_columns_change(follow):
     assert follower.ports() == [1, 2]
 
 
+@pytest.mark.parametrize("header_too", [True, False])
+@pytest.mark.parametrize("separator", [b",", b";"])
+def test_a_zeek_log_that_was_saved_with_another_separator(follow, separator, header_too):
+    lines = LOGS["zeek"]([1, 2]).splitlines(keepends=True)
+    saved = (line.replace(b"\t", separator) if header_too or line[:1] != b"#" else line for line in lines)
+    assert follow(b"".join(saved)).ports() == [1, 2]
+
+
 def test_a_runaway_line_does_not_end_a_sensor(follow, monkeypatch):
     monkeypatch.setattr("flowhawk.tables.follow.MAX_LINE", 2000)
     follower = follow(LOGS["eve"]([1]) + b"x" * 7000 + b"\n" + LOGS["eve"]([2]))
@@ -136,8 +165,9 @@ def test_a_runaway_line_does_not_end_a_sensor(follow, monkeypatch):
         (gzip.compress(LOGS["zeek"]([1])), "compressed"),
         (b"words\n" * 20, "conn.log"),
         (b"a,b\n1,2\n", "no addresses"),
+        (LOGS["cic"]([1]).replace(b"\n", b"\r"), "carriage returns"),
     ],
-    ids=["gzip", "text", "table"],
+    ids=["gzip", "text", "table", "returns"],
 )
 def test_what_cannot_be_followed(follow, content, cause):
     with pytest.raises(InputError, match=cause):

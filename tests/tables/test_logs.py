@@ -26,6 +26,13 @@ def test_another_zeek_log_joined_on_gives_no_flows(read):
     assert whole.usable == [True, False, False, True]
 
 
+def test_a_row_with_an_unknown_protocol_is_counted_and_not_given_another(read):
+    zeek = read(zeek_tsv([zeek_record(proto=name) for name in ("udp", "tpc", "unknown_transport", "300")]), [])
+    eve = read(json_lines([eve_record(proto=name) for name in ("GRE", "TPC", "047")]), [])
+    assert (zeek.usable, eve.usable) == ([True, False, True, False], [True, False, True])
+    assert zeek.tally.skipped == {"rows with a missing or unknown protocol": 2}
+
+
 def test_a_quote_in_a_zeek_log_is_text(read):
     content = zeek_tsv([zeek_record(uid=uid) for uid in ('"a', "b", 'c"')])
     for log in (content, content + b"\n"):  # An empty line takes the block off the fast path.

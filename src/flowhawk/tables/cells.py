@@ -12,7 +12,9 @@ from flowhawk.tables.source import Fault
 NOT_A_NUMBER = "rows with text where a number belongs"
 PROTOCOLS = {
     **{"icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "ipv6": 41, "rsvp": 46, "gre": 47, "esp": 50, "ah": 51},
-    **{"ipip": 4, "eigrp": 88, "l2tp": 115},
+    **{"ipip": 4, "eigrp": 88, "l2tp": 115, "ipv4": 4, "egp": 8, "igp": 9, "dccp": 33, "ospfigp": 89},
+    **{"ipv6-route": 43, "ipv6-frag": 44, "ipv6-nonxt": 59, "ipv6-opts": 60, "etherip": 97, "udplite": 136},
+    **{"hopopt": 0, "ip": 0, "unknown_transport": 0},  # Zeek writes the last for all but TCP, UDP and ICMP.
     **{"icmpv6": 58, "icmp6": 58, "ipv6-icmp": 58, "ospf": 89, "pim": 103, "vrrp": 112, "sctp": 132},
 }
 

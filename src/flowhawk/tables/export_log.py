@@ -24,7 +24,6 @@ from flowhawk.tables.records import BAD_COUNT, Draft, protocol_number
 from flowhawk.tables.source import LACKING, Fault, NotATableError, Progress, Reader, Rows, Source, count_unusable
 from flowhawk.tables.times import BAD_TIME, Clock, TimeOptions
 
-NO_PROTOCOL = "rows without a protocol"
 LONGEST_FLOW = 366 * 86400
 """In seconds. A longer duration comes of an end that was never set."""
 LEAST_RATE = 10
@@ -129,8 +128,7 @@ class ExportLog(Reader):
         duration = np.where(duration < LONGEST_FLOW, duration.clip(0), 0)
         records["end"] = records["start"] + np.rint(duration * SECOND).astype("i8")
         draft.set_addresses("src", "dst")
-        draft.faults.append(Fault(NO_PROTOCOL, columns["protocol"].is_null().to_numpy()))
-        draft.set("protocol", draft.lookup("protocol", protocol_number))
+        draft.set_protocol(draft.lookup("protocol", protocol_number), "protocol")
         icmp, kind = draft.is_protocol(ICMP, ICMPV6), draft.optional("icmp")
         for name, part in (("sport", kind // 256), ("dport", kind % 256)):
             ports = np.where(icmp, part, _ports(columns[name], draft.lookup))

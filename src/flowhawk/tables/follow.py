@@ -13,12 +13,15 @@ from pathlib import Path
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.streams import DAMAGE, opened
 from flowhawk.schema.tally import Tally
+from flowhawk.tables.header import SEPARATORS, split
 from flowhawk.tables.lines import HEAD_BYTES, MAX_LINE
 
 LINGER_SECONDS = 2.0
 """A renamed log is read until it has been quiet this long: its writer may not yet have opened the new one."""
+QUIET_SECONDS = 2.0
+"""A last line that has all its cells, but no line break, is read once the file has been left alone this long."""
 LAST_BYTES = 2048
-"""A file is known by these bytes before the reader's place, since a copy keeps nothing else of it."""
+"""A file is recognised by this many bytes before the reader's position, since a copy has another name and inode."""
 MOST_HEADER_LINES = 10
 """Zeek's header has eight."""
 
@@ -75,16 +78,17 @@ class Tail:
         if not (file := self._file or self._open_next()):
             return b"", self._at.line
         offset, line = self._at.offset, self._at.line
-        text = self._lines(file)
+        text = self._lines(file, is_finished=False)
         if self._at.offset > offset:
             self._replaced_at = None
         elif not self._is_current or self._is_replaced(file, looked_at):
+            text = self._lines(file, is_finished=True)
             self.close()
             self.behind = True
         rows = self._without_header(text, at_start=not offset)
         return rows, line + text.count(b"\n", 0, len(text) - len(rows))
 
-    def _lines(self, file: BufferedIOBase) -> bytes:
+    def _lines(self, file: BufferedIOBase, is_finished: bool) -> bytes:
         at, text = self._at, b""
         try:
             file.seek(at.offset)
@@ -93,17 +97,33 @@ class Tail:
             self._tally.note(f"a rotated copy of {self.path} cannot be read to its end, so rows were lost: {error}")
         if not at.offset and b"\0" in text[:16].lstrip(b"\0"):
             raise InputError(f"{self.path}: is compressed or not text, and only a plain log can be followed")
-        # A line that is still being written waits. Of an endless one only the end is kept.
-        whole = text.rfind(b"\n") + 1 or len(text) * (len(text) == MAX_LINE)
+        if not at.offset and b"\n" not in text and b"\r" in text.rstrip():
+            raise InputError(f"{self.path}: its lines end in carriage returns, so it cannot be followed")
+        modified, whole = os.fstat(file.fileno()).st_mtime_ns, text.rfind(b"\n") + 1
+        is_quiet = time.time() - modified / 1e9 >= QUIET_SECONDS
+        ends_here = 0 < len(text) < MAX_LINE and not whole and (is_finished or (is_quiet and self._is_whole(text)))
+        # A line that is still being written waits. Of one that passes the limit, only the end is kept.
+        whole = whole or len(text) * (ends_here or len(text) == MAX_LINE)
         end = text.find(b"\n" + _NEW_HEADER, 0, whole) + 1 or whole
         self.behind = len(text) == MAX_LINE or end < whole or not self._is_current
-        text = text[:end]
+        text, broke_off = text[:end], not at.last.endswith("\n") and at.offset > 0
         at.offset, at.line = at.offset + end, at.line + text.count(b"\n")
         at.last = (at.last + text[-LAST_BYTES:].decode("latin-1"))[-LAST_BYTES:]
         if text:
-            at.modified = os.fstat(file.fileno()).st_mtime_ns
+            at.modified = modified
+        if broke_off and text.startswith((b"\n", b"\r\n")):  # The line before has been read without its break.
+            text = text.partition(b"\n")[2]
+        text += b"\n" * ends_here
         # A log that is emptied under a writer that does not append begins with a hole of zeros.
         return text.replace(b"\0", b"") if text.endswith(b"\n") else b""
+
+    def _is_whole(self, line: bytes) -> bool:
+        """Whether a line is a whole JSON record, or has as many cells as the header."""
+        if line.lstrip().startswith(b"{"):
+            with suppress(ValueError, RecursionError):
+                return bool(json.loads(line))
+        names = max((_cells(re.sub(rb"^#\w+\W", b"", header)) for header in self.header.split(b"\n")), key=len)
+        return 1 < len(names) <= len(cells := _cells(line)) and bool(cells[-1])
 
     def _without_header(self, text: bytes, at_start: bool) -> bytes:
         if at_start or text.startswith(_NEW_HEADER):
@@ -186,6 +206,10 @@ class Tail:
             if not os.path.samestat(os.fstat(file.fileno()), self.path.stat()):
                 self._replaced_at = self._replaced_at or time.monotonic()
         return False
+
+
+def _cells(line: bytes) -> list[str]:
+    return max((split(line, separator) for separator in SEPARATORS), key=len)
 
 
 def _modified(path: Path) -> int:

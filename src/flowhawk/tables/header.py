@@ -85,6 +85,12 @@ def find_header(head: bytes, file: str) -> Header:
     lines = head.split(b"\n", MAX_TITLE_LINES + SAMPLE_ROWS)[: MAX_TITLE_LINES + SAMPLE_ROWS]
     if declared := [index for index, line in enumerate(lines[:MAX_TITLE_LINES]) if line.startswith(ZEEK_HEADER)]:
         cells, *rows = (line.decode(errors="replace").rstrip("\r").split("\t") for line in lines[declared[0] :][:9])
+        first = next((row for row in rows if not row[0].startswith("#")), cells)
+        if len(first) == 1 and (other := [s for s in ",;|" if len(split(first[0].encode(), s)) == len(cells) - 1]):
+            # The rows were saved with another separator, and the lines of the header were kept as comments.
+            rows = [split(line, other[0]) for line in lines[declared[0] + 1 :] if not line.startswith(b"#")]
+            style = Style.of((cell for row in rows for cell in row), other[0])
+            return Header(declared[0] + 1, other[0], Layout.of(cells, rows, file), style)
         if not any(row[0].startswith('"') for row in rows):  # A spreadsheet may have added quotes.
             return Header(declared[0] + 1, "\t", Layout.of(cells, rows, file), Style(), quoted=False)
     index, separator = _wordiest(lines[:MAX_TITLE_LINES])

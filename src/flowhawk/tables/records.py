@@ -17,6 +17,7 @@ from flowhawk.tables.source import Fault
 SIDES = ("fwd", "bwd")
 
 BAD_COUNT = "rows with a missing or impossible port or count"
+BAD_PROTOCOL = "rows with a missing or unknown protocol"
 
 _LARGEST = 2**53  # Floats are whole numbers up to here.
 _LOGINS = {name.lower(): number for number, name in enumerate(LOGIN_NAMES)}
@@ -35,7 +36,7 @@ class Draft:
     def __contains__(self, name: str) -> bool:
         return name in self._columns
 
-    def optional(self, name: str, default: float = 0) -> np.ndarray:
+    def optional(self, name: str, default: float | np.ndarray = 0) -> np.ndarray:
         """A column of numbers that may be absent, or have empty cells."""
         if name not in self:
             return np.full(len(self.flows), default, "f8")
@@ -66,6 +67,10 @@ class Draft:
         self.set_addresses(src, dst)
         for field, name in (("sport", sport), ("dport", dport)):
             self.set(field, self.checked(self.optional(name), name, 0xFFFF))
+
+    def set_protocol(self, numbers: np.ndarray, name: str) -> None:
+        self.faults.append(Fault(BAD_PROTOCOL, (numbers < 0) | (numbers > 0xFF), name))
+        self.set("protocol", numbers)
 
     def set_duration(self, start: str, end: str) -> None:
         if end in self:
@@ -127,6 +132,6 @@ def _limit(kind: np.dtype) -> int:
 
 
 def protocol_number(text: str) -> int:
-    """By name or number; 0 for a name that is not known."""
+    """By name or number; -1 for any other text."""
     text = text.removesuffix(".0")
-    return PROTOCOLS.get(text.lower(), int(text) if text.isdecimal() and len(text) < 4 else 0)
+    return PROTOCOLS.get(text.lower(), int(text) if text.isdecimal() and len(text) < 4 else -1)

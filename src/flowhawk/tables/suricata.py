@@ -20,7 +20,7 @@ def _flags(text: str) -> int:
 def _fill(draft: Draft) -> None:
     flows = draft.flows
     draft.set_ends("src_ip", "src_port", "dest_ip", "dest_port")
-    draft.set("protocol", draft.lookup("proto", protocol_number))
+    draft.set_protocol(draft.lookup("proto", protocol_number), "proto")
     draft.set_icmp(draft.optional("icmp_type"), draft.optional("icmp_code"))
     draft.set_duration("flow.start", "flow.end")
     draft.set_hints("app_proto")

@@ -59,7 +59,7 @@ def _fill(draft: Draft) -> None:
     draft.set_ends("id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p")
     named, ip_header = draft.lookup("proto", protocol_number), draft.ip_header()
     named = np.where((named == f.ICMP) & (ip_header == IPV6), f.ICMPV6, named)
-    draft.set("protocol", np.where(named > 0, named, draft.optional("ip_proto")))
+    draft.set_protocol(np.where(named > 0, named, draft.optional("ip_proto", named)), "proto")
     for protocol, types in _ICMP_PAIRS.items():
         if len(rows := np.flatnonzero(draft.is_protocol(protocol))):
             flows["dport"][rows[np.isin(flows["sport"][rows], types)]] = 0
