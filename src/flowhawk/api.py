@@ -187,4 +187,4 @@ class _Collected(Findings):
         return _frame(list(self._alerts.values()), _ALERT_COLUMNS).sort("start", "incident")
 
     def verdict_frame(self) -> pl.DataFrame:
-        return pl.concat(self._frames[1:] or self._frames)  # The first is empty, and has no probabilities.
+        return pl.concat(self._frames[1:] or self._frames)  # The first only gives an empty result its columns.

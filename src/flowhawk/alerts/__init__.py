@@ -1,1 +1,1 @@
-"""Verdicts to a few explained alerts."""
+"""Gathers the detectors' evidence into incidents, and incidents into the stories of hosts."""

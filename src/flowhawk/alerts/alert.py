@@ -69,15 +69,15 @@ class Alert:
     all_targets: tuple[str, ...] = ()
     """Up to 1,024 of each, the busiest first. They are empty if `sources` and `targets` list them all."""
     strength: tuple[float, ...] = ()
-    """What the confidence was found from: the signs' mean log-odds, and the logarithm of their weight."""
+    """The two inputs of the confidence: the evidence's mean log-odds, and the logarithm of its weight."""
 
 
 @dataclass(frozen=True)
 class Suspect:
-    """A channel that is suspect, but short of an alert. It is listed for hunting; a later one replaces the earlier."""
+    """A host's calls to one service that look suspect, but not enough for an alert. They are listed for hunting."""
 
     id: int
-    """The same for each report of one channel. It fits 51 bits."""
+    """A later report of the same calls has the same id, and replaces the earlier. It fits 51 bits."""
     family: str
     score: float
     """From 0 to 1; the higher, the more it deserves a look."""

@@ -60,10 +60,10 @@ def _some(word: str, items: Sequence[object]) -> str:
 
 
 class _Field:
-    """For one field of a flow: the set of rules that each value meets, as a row of bits."""
+    """Looks up, for one field of a flow, the rules that accept each value. A set of rules is a row of bits."""
 
     def __init__(self, spans: Sequence[np.ndarray | None]) -> None:
-        """A rule has rows of (first value, first value beyond), or None if it takes every value."""
+        """Each rule has its half-open ranges, one to a row, or None if it accepts every value."""
         self._bounds = np.unique(np.concatenate([rows.ravel() for rows in spans if rows is not None]))
         unbounded = _bits((rule for rule, rows in enumerate(spans) if rows is None), len(spans))
         self._bits = np.tile(unbounded, (len(self._bounds) + 1, 1))
@@ -116,6 +116,7 @@ class AllowTable:
         word = (met[matched] != 0).argmax(axis=1)
         bits = met[matched, word]
         labels = np.full(len(flows), -1)
+        # Counting the zeros below the lowest set bit gives the first rule that matched.
         labels[matched] = self._label_of[word * 64 + np.bitwise_count(~bits & (bits - np.uint64(1)))]
         return {str(self._labels[label]): labels == label for label in np.unique(labels[matched])}
 

@@ -1,7 +1,9 @@
-"""Adds signs up by their keys, until there are enough for an incident.
+"""Adds up evidence until there is enough for an incident.
 
-A weak case costs one entry of a capped table. Its flows wait in a ring that all cases share, and where the ring has
-moved on, their count is still known.
+A case is the fading sum of the signs that share a key, such as one source's probes. Level 0 is a sign's own case, and
+each later level is a group of cases, such as all the sources of one flood. A case costs one entry of a capped table.
+Until it opens an incident, its signs wait in a ring that all cases share, as a linked list. Those that the ring has
+overwritten are still counted.
 """
 
 import zlib
@@ -19,17 +21,23 @@ from flowhawk.schema.compiled import Record, inlined, kernel
 GROUP_CASES = 1 << 14
 RING = 1 << 14
 AT_ONCE = RING // 4
-"""Signs go into the ring this many at a time, so that they do not overwrite their own lead-ups."""
+"""Signs go into the ring this many at a time, so that a batch cannot overwrite the earlier signs that it needs."""
 ENOUGH = 0.97
 """The share of the threshold that opens an incident. The rest allows for fading while the signs come."""
 STANDS_OUT = 20.0
-"""A case leaves its group's incident with this many thresholds..."""
+"""A case leaves its group's incident for one of its own when it weighs this many thresholds..."""
 LEAST_SHARE = 0.4
-"""...if that is this share of the group's weight."""
-_OPEN = 1e9  # Added to an entry's worth, so that a full table never gives up an open case.
+"""...and at least this share of the whole group."""
+_OPEN = 1e9  # Added to the value by which entries are evicted, so that a full table never gives up an open case.
 
-_TIMES = [(name, "i8") for name in ("incident", "joined", "latest", "waiting", "since")]
-_CASE = np.dtype([*HEAD, ("weight", "f8"), ("total", "f8"), *_TIMES], align=True)
+_PROGRESS = [
+    ("incident", "i8"),  # the id of its open incident, or 0
+    ("joined", "i8"),  # when a sign last joined that incident
+    ("latest", "i8"),  # the number of its latest sign that waits in the ring, or 0
+    ("waiting", "i8"),  # the flows of all its waiting signs
+    ("since", "i8"),  # when the first of those began
+]
+_CASE = np.dtype([*HEAD, ("weight", "f8"), ("total", "f8"), *_PROGRESS], align=True)
 _OUTCOME = np.dtype([(name, "i8") for name in ("incident", "level", "latest", "waiting", "since")])
 
 
@@ -94,7 +102,7 @@ def _gather(
             case.weight, case.total, case.last = case.weight * fading + gain, case.total * fading + share, now
             case.value = case.weight + _OPEN * (case.incident != 0)
             if level and case.incident:
-                member = _OPEN  # To the groups after it, this group is one member that has added all it can.
+                member = _OPEN  # A group that has its own incident adds no weight to the wider groups.
 
         outcome.level = chosen = _choose(cases, slots, needed, sign, window) if share > 0 else -1
         for level in range(len(slots)):
@@ -115,6 +123,7 @@ def _gather(
 
 @kernel
 def _trace(previous: np.ndarray, level: int, number: int, oldest: int, found: np.ndarray) -> int:
+    """Follow a case's waiting signs back from `number`. Put their places in the ring in `found`, and count them."""
     count = 0
     while number > max(oldest, 0):
         found[count] = number % RING
@@ -124,7 +133,7 @@ def _trace(previous: np.ndarray, level: int, number: int, oldest: int, found: np
 
 
 class LeadUp(NamedTuple):
-    """What came before the sign that opened or resumed an incident."""
+    """The signs of a case that came before the one that opened or resumed its incident."""
 
     signs: np.ndarray
     lost: int
@@ -133,6 +142,8 @@ class LeadUp(NamedTuple):
 
 
 class Cases:
+    """The cases of one family."""
+
     def __init__(self, state: State, name: str, rule: Rule) -> None:
         self._salt = zlib.crc32(name.encode())  # Two families' incidents about one host have different ids.
         levels = 1 + len(rule.groups)
@@ -143,7 +154,7 @@ class Cases:
         self._evicted = state.evictions("weak cases")
 
     def gather(self, signs: Signs, rule: Rule) -> tuple[np.ndarray, np.ndarray, dict[int, LeadUp]]:
-        """Each sign's incident, or 0; the level of its case; and by row, the lead-ups of the signs that have one."""
+        """Return each sign's incident (or 0), the level of that incident's case, and the lead-ups by row."""
         outcomes = np.zeros(len(signs), _OUTCOME)
         lead_ups = {}
         for first in range(0, len(signs), AT_ONCE):

@@ -7,16 +7,16 @@ EXACT_UP_TO = 1 << 16
 LISTED = 8
 """An alert lists this many of the busiest values..."""
 KEPT = 1024
-"""...and knows this many."""
+"""...and this many are kept."""
 
 
 class Distinct:
-    """Counts distinct values by keeping the smallest of their keys, and keeps the busiest values with their counts."""
+    """Counts distinct values with a k-minimum-values sketch of their hashes, and keeps the busiest ones."""
 
     def __init__(self, dtype: np.dtype) -> None:
         self.smallest = np.empty(0, np.uint64)
         self.busiest = np.empty(0, [("key", "u8"), ("count", "i8"), ("value", dtype)])
-        """The busiest come first, and equally busy ones in their own order."""
+        """The busiest come first, and equally busy ones are sorted by value."""
 
     def add(self, keys: np.ndarray, values: np.ndarray, counts: np.ndarray) -> None:
         if not len(keys):
@@ -39,7 +39,7 @@ class Distinct:
         self.count(unique)
 
     def count(self, keys: np.ndarray) -> None:
-        """Add keys, at least one, whose values are of no interest."""
+        """Count hashes without keeping their values. There must be at least one."""
         merged = np.sort(np.concatenate((self.smallest, keys if self.exact else keys[keys < self.smallest[-1]])))
         self.smallest = merged[np.append(True, merged[1:] != merged[:-1])][: EXACT_UP_TO + 1]
 

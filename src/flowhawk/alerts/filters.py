@@ -22,7 +22,7 @@ def _traffic(totals: Totals, ipv6: bool) -> list[str]:
 
 
 def wireshark_filter(totals: Totals) -> str:
-    """It shows both directions. An end with too many values to list is left open."""
+    """The filter shows both directions. Addresses or ports that are too many to list are left out of it."""
     terms, ends = [], [address_texts(hosts.most()) for hosts in (totals.sources, totals.targets)]
     for hosts, addresses in zip((totals.sources, totals.targets), ends, strict=True):
         if len(hosts) <= LISTED:

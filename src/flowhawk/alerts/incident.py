@@ -1,4 +1,4 @@
-"""One incident: it gathers signs, and knows when it is next due to be told of."""
+"""One incident: the signs that it has gathered, and when its next alert is due."""
 
 from dataclasses import dataclass, field
 
@@ -13,25 +13,28 @@ from flowhawk.model.scorer import Scored
 from flowhawk.schema.flow import FLOW, SECOND
 
 UPDATES = (SECOND // 2, MINUTE, HOUR)
-"""When an incident that has grown is told of, counted from its opening; then daily, and when it closes. The first
-half second lets the first alert carry useful numbers."""
+"""How long after its opening an incident gives an alert, if it has grown. Further ones come daily, and at its close.
+Waiting half a second lets the first alert carry useful numbers."""
 SAMPLE = 4
-"""The latest flagged flows, from which the model's reasons are found."""
+"""The model's reasons are found from this many of the latest flagged flows."""
 SHOWN_FLOWS = 20
 PAUSE = 20
-"""A gap this many times the attack's usual long one parts it from stray flows before it."""
+"""Flows are taken for strays if a gap follows them that is this many times the 90th percentile of all gaps."""
 SHORTEST_PAUSE = 5 * SECOND
 
 
 def _related(lead_up: np.ndarray) -> np.ndarray:
-    """The signs with weight, and others from their sources to their host in a port scan, or else to their port."""
+    """Leave out the signs without weight, unless they share a source and a place with signs that have it.
+
+    The place is the target when the attack tries many ports, and otherwise the port.
+    """
     flows, weighty = lead_up["flow"], lead_up["weight"] > 0
     if weighty.all():
         return lead_up
     columns = keyed(flows["src_hi"], flows["src_lo"]), keyed(flows["dst_hi"], flows["dst_lo"]), flows["dport"]
     same_source, same_host, same_port = (np.isin(column, column[weighty]) for column in columns)
     ports, count = len(set(flows["dport"][weighty].tolist())), weighty.sum()
-    # One sign alone does not show which it is.
+    # A single sign does not show whether many ports are tried, so either will do.
     same_place = same_host | same_port if count == 1 else same_host if ports > max(count // 2, 1) else same_port
     return lead_up.compress(weighty | (same_source & same_place))
 
@@ -60,7 +63,7 @@ class Incident:
     alerts: int = 0
     has_grown: bool = False
     reasons: tuple[str, ...] = ()
-    """Those of its latest sign that had any."""
+    """The reasons of the latest sign that had any."""
     explained: tuple[str, ...] = ()
     explained_at: int = 0
     """The model's reasons, and the count of flows at which they were found."""
@@ -74,7 +77,7 @@ class Incident:
         return min(self.next_update, self.closes)
 
     def lead_in(self, lead_up: LeadUp, opening: np.ndarray) -> None:
-        """Take what came before the sign `opening`, which is an array of one."""
+        """Add those signs before `opening`, an array of one sign, that belong to the same attack."""
         signs = _related(joined(lead_up.signs, opening))
         start = _attack_start(signs)
         self._unsummed.append(signs[start:-1])
@@ -88,6 +91,7 @@ class Incident:
             self.sample = Scored.join([*filter(None, [self.sample]), scored[origins]])[-SAMPLE:]
 
     def pass_update(self) -> None:
+        """Move `next_update` on to the update after it."""
         later = (self.opened + wait for wait in UPDATES if self.opened + wait > self.next_update)
         self.next_update = next(later, self.next_update + DAY)
 

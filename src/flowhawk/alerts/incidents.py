@@ -1,4 +1,4 @@
-"""The open incidents: each takes its signs, and is told of when that is due."""
+"""The table of open incidents. It hands each its signs, and makes their alerts when they are due."""
 
 from collections.abc import Callable
 
@@ -15,6 +15,7 @@ from flowhawk.schema.tally import Tally
 MAX_OPEN = 8192
 """Past this many open incidents, the smallest eighth of them are closed."""
 MAX_UNSUMMED = 1 << 16
+"""Signs that may wait in memory to be added to their incidents' totals."""
 CLOSED_EARLY = "small incidents that a full table closed early"
 UNGATHERED = "flagged flows of incidents that a full table had closed"
 _END = np.iinfo(np.int64).max
@@ -49,7 +50,7 @@ class Incidents:
         if self._unsummed > MAX_UNSUMMED:
             self._unsummed = 0
             for incident in self.open.values():
-                _ = incident.totals
+                _ = incident.totals  # Summing frees the signs.
         return ids != 0
 
     def advance(self, now: int) -> list[Alert]:
@@ -84,7 +85,10 @@ class Incidents:
         lead_ups: dict[int, LeadUp],
         scored: Scored,
     ) -> None:
-        """Signs go in in runs, each of which ends where an alert is due or before a `special` sign."""
+        """Add the signs a stretch at a time, so that each alert shows the incident as it stood when it fell due.
+
+        A `special` sign brings a lead-up, reasons or news, and so begins a new stretch.
+        """
         records = signs.records.take(rows)
         times, done = records["time"], 0
         for end in [*np.flatnonzero(special).tolist(), len(rows)]:

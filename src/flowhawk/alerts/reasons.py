@@ -1,4 +1,4 @@
-"""Why the model flagged an incident's flows, found by asking it again with groups of inputs made ordinary."""
+"""Why the model flagged an incident's flows. It is run again with groups of its inputs set to typical values."""
 
 from collections.abc import Callable, Sequence
 
@@ -73,7 +73,7 @@ def _middle(values: np.ndarray) -> np.ndarray:
 
 
 def reasons(scorer: Scorer, family: str, sample: Scored) -> tuple[str, ...]:
-    """From the part of the model that flagged most of the sample."""
+    """The reasons of the flow classifier or of the host model, whichever flagged most of the sample."""
     by_rows = sample.records["by_rows"]
     found: Sequence[str] = ()
     if scorer.hosts and 2 * by_rows.sum() <= len(sample):

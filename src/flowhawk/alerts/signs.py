@@ -1,4 +1,4 @@
-"""Signs: the flows that a detector takes to speak for an attack, and the rule by which they add up to an incident."""
+"""A sign is a flow that a detector counts as evidence of an attack. A rule says how signs add up to an incident."""
 
 from dataclasses import dataclass, field
 
@@ -9,12 +9,12 @@ from flowhawk.schema.names import NAME_TAIL
 
 # Bits of `marks`.
 OWN_SOURCE, OWN_TARGET = 1, 2
-BY_MODEL = 4  # the flow's own verdict is what speaks for the attack
+BY_MODEL = 4  # the evidence is the model's verdict on this flow
 NEWS = 8  # it changes what the incident means, so an update is due at once
 ALONE = 16  # it deserves an incident of its own, though its group has one
 LOGIN = 32  # it looks like a successful login
-SLOW = 64  # its evidence was gathered over hours, so a pause does not part it from its lead-up
-KNOWN_CLIENT = 128  # it is a guess by a source that has also been let in, so a later session of its says nothing
+SLOW = 64  # its evidence was gathered over hours, so the signs before a pause are part of the same attack
+KNOWN_CLIENT = 128  # its source has logged in before, so a later session does not show that a guess worked
 
 JOINS = 1e-9
 """The weight of a flow that belongs to an open incident, but does nothing to open one."""
@@ -25,12 +25,12 @@ SIGN = np.dtype(
     [
         ("flow", FLOW),  # its source is the attacker
         ("time", "i8"),  # by the detectors' clock
-        ("since", "i8"),  # this and the next three are the flow's own, unless the sign stands for earlier flows too
+        ("since", "i8"),  # the start and the next three counts also cover any earlier flows that the sign sums up
         ("packets", "i8"),
         ("bytes", "i8"),
         ("flows", "u4"),
         ("origin", "i4"),  # the flow's place among the scored flows of its batch, or -1
-        ("weight", "f4"),  # in the unit of the detector's threshold; a sign of 0 can only be an incident's lead-up
+        ("weight", "f4"),  # in the unit of the detector's threshold; with 0, it counts only if an incident then opens
         ("odds", "f4"),  # the log-odds that it is hostile
         ("name", f"S{NAME_TAIL}"),
         ("domain_length", "u1"),

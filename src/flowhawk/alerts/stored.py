@@ -39,7 +39,7 @@ def saved_incidents(incidents: Iterable[Incident]) -> dict[str, np.ndarray]:
 
 
 def restored_incidents(saved: Mapping[str, np.ndarray], with_samples: bool) -> Iterator[Incident]:
-    """Samples hold a model's own inputs and verdicts, so they are of no use to another."""
+    """Leave out `with_samples` if the model has changed, since a sample holds the old one's inputs and verdicts."""
     taken: Counter[str] = Counter()
 
     def take(name: str, count: int) -> np.ndarray:

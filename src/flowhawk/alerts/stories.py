@@ -83,7 +83,7 @@ class Story:
 
     @property
     def next_step(self) -> str:
-        """That of its strongest sign."""
+        """The next step of its strongest sign."""
         return max(self.steps, key=_strength).next_step
 
 

@@ -9,16 +9,15 @@ from flowhawk.alerts.distinct import KEPT, Distinct, among
 from flowhawk.alerts.signs import KNOWN_CLIENT, LOGIN, OWN_SOURCE, OWN_TARGET, SLIGHT
 from flowhawk.features.counts import keyed
 from flowhawk.features.outcomes import held_open, is_closed
+from flowhawk.meter.rules import FLOW_LIMIT
 from flowhawk.schema import flow as f
 from flowhawk.schema.names import NAME_TAIL
-
-FLOW_LIMIT = 120 * f.SECOND
-"""The meter ends a flow this long after its start."""
 
 FIRM = 0.5
 """A sign that weighs less has an honest explanation, such as a known client's typo."""
 HOST = np.dtype([("hi", "u8"), ("lo", "u8"), ("own", "?"), ("proven", "?"), ("resolver", "?")])
-"""`proven` says that the address completed a TCP handshake, so that it was not forged, in a sign that was firm."""
+"""A `proven` address completed a TCP handshake in a sign of at least FIRM weight, so it was not forged. A `resolver`
+was only asked for names."""
 
 
 _address_text = lru_cache(4 * KEPT)(f.address_text)
@@ -36,7 +35,7 @@ class Totals:
         self.ports, self.services = Distinct(np.dtype("u2")), Distinct(np.dtype("u4"))
         self.domains = Distinct(np.dtype(f"S{NAME_TAIL}"))
         self.connections = Distinct(np.dtype("u1"))
-        """Those that were still open at a snapshot."""
+        """Connections that were still open at a snapshot, so that their later snapshots do not count as flows."""
         self.counts: Counter[str] = Counter()
         self.times: dict[str, int] = {}
 
@@ -123,7 +122,7 @@ class Totals:
         return counts
 
     def add_lost(self, flows: int, since: int) -> None:
-        """Take flows of which nothing is known any more but their number, and when the first began."""
+        """Add flows that left the ring of waiting signs. Only their number is known, and when the first began."""
         self.counts.update(flows=flows, lost=flows)
         self._reach_back(since)
 
@@ -141,11 +140,11 @@ class Totals:
 
     @property
     def known(self) -> int:
-        """The flows of which more is known than their number."""
+        """The number of flows, without those that `add_lost` added."""
         return self.counts["flows"] - self.counts["lost"]
 
     def most(self, name: str) -> bool:
-        """Whether this holds of more than half of those."""
+        """Whether the count of this name, such as "udp", is over half of the known flows."""
         return 2 * self.counts[name] > self.known
 
     def sets(self) -> dict[str, Distinct]:

@@ -22,7 +22,7 @@ def main() -> None:
     except BaseException:  # noqa: BLE001 (Python's own status would be 1, which means "alert".)
         traceback.print_exc()
         status = USAGE_ERROR
-    gc.freeze()  # Nor at exit.
+    gc.freeze()  # Otherwise Python would visit them all once more at exit.
     sys.exit(status)
 
 

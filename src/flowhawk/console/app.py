@@ -129,6 +129,6 @@ def _download(content: bytes, name: str, kind: str) -> Response:
 
 
 def _back(request: Request, otherwise: str) -> Response:
-    """To the console's page that the request came from."""
+    """Redirect to the console's page that the request came from."""
     page = request.headers.get("referer", "")
     return RedirectResponse(page if page.startswith(str(request.base_url)) else otherwise, 303)

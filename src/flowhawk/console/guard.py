@@ -32,7 +32,7 @@ class Guard:
         await (self._answer(Request(scope)) or self._app)(scope, receive, send_with_headers)
 
     def _answer(self, request: Request) -> Response | None:
-        """The response to a request that may not pass."""
+        """The refusal or the redirect for this request, or None if it may pass."""
         headers = request.headers
         if not (host := _LOOPBACK.fullmatch(headers.get("host", ""))):
             return PlainTextResponse("The console answers only to localhost and 127.0.0.1.\n", 403)

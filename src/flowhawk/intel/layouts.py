@@ -16,7 +16,7 @@ VALUE_COLUMNS = (
     {"iocvalue", "ioc", "indicator", "indicatorvalue", "value"},
     {"dstip", "ip", "ipaddress", "address", "cidr", "network", "domain", "hostname", "host", "fqdn", "url"},
 )
-"""Names in lower case, without punctuation. A table with one of the first kind keeps only references in the second."""
+"""Names in lower case, without punctuation. The first set wins: beside an "ioc" column, a "url" links to a report."""
 NOTE_COLUMNS = ("malwareprintable", "malware", "listingreason", "threat", "description", "comment")
 JSON_VALUE = r'"(?:cidr|ip_address|ioc_value|url)"\s*:\s*"[^"]*"'
 HEAD_LINES = 60

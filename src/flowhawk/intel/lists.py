@@ -35,7 +35,7 @@ class Lists:
 
     @staticmethod
     def hashed(names: pl.DataFrame) -> pl.DataFrame:
-        """A million names take 8 MB as hashes. One lookup in 10 to the 13th meets another name's."""
+        """A million names take 8 MB as hashes, and about one lookup in 10**13 then matches the wrong name."""
         length = pl.col("name").str.len_bytes().clip(0, NAME_TAIL).cast(pl.UInt8)
         return names.with_columns(hash=_hashes(names["name"]), length=length).drop("name")
 
@@ -89,7 +89,7 @@ class Lists:
 
 
 def _routed(ranges: pl.DataFrame) -> pl.DataFrame:
-    """Firewall lists also hold the ranges that must never come from the Internet. Inside a site, those are ordinary."""
+    """Leave out private and reserved ranges. Firewall lists hold them, but inside a site they are ordinary."""
     first, last = pl.col("first"), pl.col("last")
 
     def inside(cidrs: Sequence[str]) -> pl.Expr:

@@ -46,7 +46,7 @@ class BlocklistSink(Sink):
         """The incident that listed each address."""
         self._policy = Policy()
         self._checked: set[str] = set()
-        """Addresses that the policy does not spare, given these marks."""
+        """Addresses that have been checked against the policy since it or its marks last changed."""
         self._marks = self._policy.marks
         self._changed, self._newest_flow, self._next_expiry = True, 0, 0
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from flowhawk.outputs.outage import Outage
 
 BACKLOG_BYTES = 8 << 20
-"""What may wait for one destination. Later messages are refused."""
+"""How much may wait for one destination. Messages beyond it are refused."""
 RETRY_AFTER = 2.0
 """Seconds."""
 LONGEST_RETRY = 300.0
@@ -52,7 +52,10 @@ class Delivery:
         return time.monotonic() - self._moved >= seconds
 
     def put(self, message: bytes, count: int = 1, patience: float = 0) -> bool:
-        """Queue a message of `count` records. False if there is no room, nor a message going out every `patience` s."""
+        """Queue a message of `count` records, and return whether there was room.
+
+        A full queue is waited for as long as some message goes out every `patience` seconds.
+        """
         with self._changed:
             while self._queue and self._bytes + len(message) > BACKLOG_BYTES:
                 if self.stalled(patience):

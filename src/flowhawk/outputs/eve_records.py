@@ -13,8 +13,7 @@ from flowhawk.schema.tally import DROPPED, Tally
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S.%f+0000"
 FLOW_ID_BITS = 51
-"""So that JavaScript and JSON parsers that use doubles keep every digit."""
-MOST_NAMES = 8
+"""Few enough that JavaScript, and JSON parsers that use doubles, keep every digit."""
 
 CATEGORIES = {
     "scan": "Detection of a Network Scan",
@@ -103,8 +102,8 @@ def _metadata(alert: Alert) -> dict[str, list[str]]:
         "sources": alert.sources,
         "targets": alert.targets,
         "ports": alert.ports,
+        "names": alert.names,
     }
-    several["names"] = alert.names[:MOST_NAMES]
     fields = {name: (value,) for name, value in single.items() if value != ""} | several
     return {name: [str(value) for value in values] for name, values in fields.items() if values}
 

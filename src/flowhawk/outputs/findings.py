@@ -39,7 +39,7 @@ class Findings(Sink):
         self.incident_counts: Counter[str] = Counter()
         """By family."""
         self.unaddressed = 0
-        """Judged rows that had no addresses or times, and so could not be part of an incident."""
+        """Scored rows that had no addresses or times, and so could not be part of an incident."""
         self.host_names, self._stories, self._policy = HostNames(), Stories(), Policy()
         self._keep = keep
         self._latest: dict[int, Alert] = {}
@@ -78,7 +78,7 @@ class Findings(Sink):
             self.unaddressed += len(records) - counts[SKIPPED]
 
     def incidents(self, most: int | None = None) -> list[Alert]:
-        """Those that are kept, in order of start. Kinds take turns, so that no flood of one kind hides another."""
+        """The kept incidents, in order of start. Kinds take turns for the places, so that none crowds out another."""
         seen: Counter[int] = Counter()
         turns = []
         for alert in sorted(self._latest.values(), key=gravity):

@@ -10,11 +10,11 @@ from flowhawk.schema.flow import address_text, within
 from flowhawk.schema.names import ANSWER, HOST_NAME
 
 MOST_NAMES = 20_000
-"""Of each origin. Past this, the name that was seen longest ago goes."""
+"""How many names are kept from each origin. Past this, the one that was seen longest ago goes."""
 CONFIGURED, DHCP, DNS = 0, 1, 2
 """Origins of a name, the most trusted first."""
 MOST_VOTES = 100
-"""So that a host that is renamed in DNS takes its new name within this many answers."""
+"""A name's lead is capped, so that a host that is renamed in DNS takes its new name within this many answers."""
 
 
 class HostNames:

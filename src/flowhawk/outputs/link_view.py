@@ -24,7 +24,7 @@ from flowhawk.schema.tally import DROPPED, Tally
 from flowhawk.schema.text import count_text
 
 ROWS = 4
-"""Of hosts, and of alerts. The whole view must fit a terminal of 24 lines."""
+"""How many hosts and how many alerts are shown. The whole view must fit a terminal of 24 lines."""
 HOST_WINDOW = 60 * SECOND
 """Top hosts cover between one and two of these."""
 HOST_CAPACITY = 2000

@@ -109,7 +109,7 @@ class NotifySink(Sink):
                 del self._told[next(iter(self._told))]
         if before:
             return state < before
-        # An update of an unknown incident carries on from before a restart. It may have grown graver since.
+        # An update of an unknown incident began before a restart. A grave one is told again, in case it has worsened.
         return not alert.update or (alert.severity == HIGH and alert.status != "closed")
 
     def tick(self, now: int, tally: Tally) -> None:

@@ -18,7 +18,7 @@ from flowhawk.schema.files import whole_file
 from flowhawk.schema.text import count_text, some_text
 
 LONGEST_TEXT = 2000
-"""Characters of any one value."""
+"""A value is cut off after this many characters."""
 _COLOURS = (*ALERT_FAMILIES[:8], None, *ALERT_FAMILIES[8:])
 """In the order of the style sheet's colours. The ninth is the grey of all other families."""
 
@@ -41,7 +41,7 @@ def _hash(text: str) -> str:
 
 
 class Page:
-    """Reads every template at once, as a sensor may lose the right to when it gives up root.
+    """Reads every template at once, since a sensor may be unable to read them once it has given up root.
 
     `parts` names further style sheets and scripts, `packages` those with more templates, and `pages` the templates
     to compile now.

@@ -23,9 +23,9 @@ from flowhawk.schema.settings import WholeFile
 from flowhawk.schema.tally import Tally
 
 MOST_BYTES = 4_500_000
-"""So that it passes as a mail attachment."""
+"""The largest report, which still passes as a mail attachment."""
 MOST_ROWS = 400
-"""Of each list: incidents, hosts, verdicts, notes. It is halved until the page fits."""
+"""The length of each list in the report. It is halved until the page fits."""
 NOTABLE_FACTOR = 10
 """The list of hosts grows up to this many times, to hold those with flagged flows or incidents."""
 HOST_CAPACITY = 50_000

@@ -7,7 +7,7 @@ from flowhawk.schema.flow import ICMP, ICMPV6, SCTP, SECOND, TCP, UDP
 
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
 LAST_TIME = 253_402_300_799 * SECOND
-"""The end of the year 9999. A damaged file can hold any time, and no date format can."""
+"""The end of the year 9999, the last time that Python can format. A damaged file can hold a later one."""
 
 SEVERITIES = {1: "high", 2: "medium", 3: "low"}
 PROTOCOLS = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", 47: "GRE", 50: "ESP", ICMPV6: "IPv6-ICMP", SCTP: "SCTP"}

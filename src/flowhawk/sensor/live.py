@@ -107,6 +107,7 @@ class Sensor:
         return time.monotonic() - self._running_at > STOP_WITHIN
 
     def _attend(self, reading: Reading) -> None:
+        """The duties between two readings: saving state, reloading, and once a second the sinks' ticks."""
         heard = any(part is not None and len(part) for part in (reading.packets, reading.flows, reading.names))
         self._heard |= heard
         if self._kept:
@@ -121,7 +122,7 @@ class Sensor:
             self._tick(now)
             self._link.update(now, self._heard, self._source.is_up())
             self._heard = False
-            self._overdue()
+            self._overdue()  # Notes the time, from which a later request to stop is counted.
             if fault := self.files.fault():
                 self.tally.note(fault)
 

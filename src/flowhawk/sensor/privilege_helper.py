@@ -25,7 +25,7 @@ DIED = "the privilege helper has died, so files in folders of root's cannot be r
 
 
 class PrivilegeHelper(Files):
-    """Does it through the second process. Make it before any thread, socket or output exists."""
+    """Opens, removes and renames files through that process. Make it before any thread, socket or output exists."""
 
     direct = False
 
@@ -50,7 +50,7 @@ class PrivilegeHelper(Files):
     def open(self, path: str | Path, flags: int, mode: int = 0o666) -> int:
         if flags & os.O_ACCMODE == os.O_RDONLY:
             with suppress(PermissionError):
-                return os.open(path, flags)  # Our own rights come first: they may follow a link that has changed.
+                return os.open(path, flags)  # Unlike the helper, this follows a link that has been changed.
         return super().open(path, flags, mode) if self.fault() else self._ask("open", path, flags, mode)[0]
 
     def remove(self, path: Path) -> None:

@@ -22,7 +22,7 @@ log = logging.getLogger("flowhawk")
 
 
 class Rights:
-    """Giving up root, in steps. Making one checks the outputs, and starts the privilege helper if one is needed."""
+    """Gives up root in steps. Making one checks the outputs, and starts the privilege helper if one is needed."""
 
     def __init__(self, config: Config, source: Source) -> None:
         self._source, self._drops = source, source.gives_up_root and sys.platform == "linux"

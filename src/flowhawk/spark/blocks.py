@@ -34,7 +34,7 @@ class UnsplittableError(Exception):
 class Block(NamedTuple):
     channel: str
     part: int
-    """Modulo the number of partitions of the stage that takes it."""
+    """Its partition, modulo the number of partitions of the stage that takes it."""
     data: Any
 
 
@@ -79,7 +79,7 @@ def stage(blocks: DataFrame, channel: str, parts: int, work: Work) -> DataFrame:
 
 @contextmanager
 def parted(blocks: Blocks, channel: str) -> Iterator[tuple[Blocks, Blocks]]:
-    """The channel's blocks; and after those, the others, which have waited on disk."""
+    """Yield the channel's blocks and the others. Read the first to their end: the others wait on disk meanwhile."""
     with TemporaryFile(prefix="flowhawk-") as spool:
 
         def own() -> Blocks:

@@ -1,4 +1,4 @@
-"""One command's hold on Spark: started when first needed, given up on in time, and its failures told in one line."""
+"""A command's Spark session. It starts when first needed, within a time limit, and its failures become one line."""
 
 import os
 import re
@@ -96,7 +96,7 @@ class Cluster:
         return max(_slots(self.session), 1)
 
     def partitions(self, size: int) -> int:
-        """For so many bytes of input. Each partition has the model's tables to itself."""
+        """How many partitions this many bytes of input need. Each has host tables of its own."""
         return max(self.session.sparkContext.defaultParallelism, min(size // PARTITION_BYTES, MOST_PARTITIONS))
 
     def _launch_java(self) -> None:

@@ -1,4 +1,4 @@
-"""A record on its way between stages, with the three numbers that fix its turn however the blocks arrive."""
+"""An envelope holds a record between stages, with the sort key that restores its order however the blocks arrive."""
 
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
@@ -10,6 +10,7 @@ from flowhawk.spark.blocks import Block, plain, records_in
 from flowhawk.tables.sorting import sort_records
 
 TURN = ("time", "tie", "place")
+"""The sort key: a time, a number that orders equal times, and the record's place in the input."""
 PIECE_BITS = 40
 """A place in the input is a piece's number, shifted by this, plus a row's number in that piece."""
 

@@ -33,7 +33,7 @@ ROWS = "labelled rows"
 
 @dataclass
 class Spread(Dataset):
-    """On the driver, a data set is an even sample of its rows, and the way to all of them."""
+    """A data set as the driver holds it: an even sample of its rows, and the blocks on the executors that hold all."""
 
     blocks_kept: DataFrame | None = None
     read_inputs: list[str] = field(default_factory=list)
@@ -86,7 +86,7 @@ def read_spread(
     text_inputs: Collection[str] | None,
     flows: bool,
 ) -> Spread:
-    """As `read_dataset`."""
+    """Read as `read_dataset` does, but in many tasks."""
     session, tally, flows = store.cluster.session, tables[0].tally, flows and any(t.has_flows for t in tables)
     for table in tables:
         label_column(table, reading.label)  # Refuses a table without one before any task starts.

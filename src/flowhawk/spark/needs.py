@@ -9,7 +9,7 @@ from pathlib import Path
 
 from flowhawk.schema.errors import InputError
 
-KNOCK_SECONDS = 5
+CONNECT_SECONDS = 5
 GET_JAVA = "install Java 17 or 21 (apt install default-jre-headless), or set JAVA_HOME"
 
 _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(,\s*\d+)?\])?|spark://\S+:\d+|yarn|k8s://\S+")
@@ -24,7 +24,7 @@ def check_needs(master: str) -> None:
     if not _MASTER.fullmatch(master):
         raise InputError(f"--spark {master!r} is not a master: give spark://HOST:7077, yarn, k8s://URL or 'local[*]'")
     if master.startswith("spark://"):
-        _knock(master)
+        _check_port(master)
 
 
 def has_java() -> bool:
@@ -32,12 +32,12 @@ def has_java() -> bool:
     return shutil.which("java", path=Path(home, "bin") if home else None) is not None
 
 
-def _knock(master: str) -> None:
+def _check_port(master: str) -> None:
     """Spark itself would try a closed port for a minute. Of several masters, one must be up."""
     for address in master.removeprefix("spark://").split(","):
         host, _, port = address.rpartition(":")
         try:
-            socket.create_connection((host.strip("[]"), port), KNOCK_SECONDS).close()
+            socket.create_connection((host.strip("[]"), port), CONNECT_SECONDS).close()
             return
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or str(error)

@@ -125,7 +125,7 @@ def _opens_within_a_datagram(path: Path) -> bool:
 
 
 def _clocked(batches: Iterable[np.ndarray], name: str, tally: Tally) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Packets with any wild time mended, and the stream's clock at each."""
+    """The packets, with any time that is far from its neighbours' replaced, and the stream's clock at each."""
     clock, held = np.zeros(1, CLOCK), np.empty(0, PACKET)
     for batch in chain(batches, [None]):
         packets = held if batch is None else joined([held, batch])

@@ -39,7 +39,7 @@ from flowhawk.tables.table import Table
 VERDICTS = "verdicts"
 VERDICT_ENVELOPE = envelope_layout(VERDICT)
 AFTER_CAPTURES = np.iinfo(np.int64).max
-"""The time in the turn of a table's verdicts, which follow those of captures in input order."""
+"""The time in the sort key of a table's verdicts. So they follow those of captures, and keep their input order."""
 
 _BY_TARGET, _BY_SOURCE = "by target", "by source"
 
@@ -66,7 +66,7 @@ class Scoring:
     policy: Policy | None = None
     """Without one, no incidents are looked for."""
     verdict_parts: int = 0
-    """Of the channel VERDICTS, if it is wanted. A table's go to the partition of their piece."""
+    """The partitions of the channel VERDICTS, or 0 for no verdicts. A table's go to the partition of their piece."""
     traffic: bool = False
 
     def scorer(self) -> Scorer:

@@ -1,4 +1,4 @@
-"""Running a job with its inputs split, and again without, for an input that turns out not to bear it."""
+"""Running a job with its inputs split among tasks. If an input cannot be split, the job runs again with it whole."""
 
 from collections.abc import Callable, Collection
 from typing import TypeVar

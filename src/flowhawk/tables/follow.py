@@ -156,7 +156,7 @@ class Tail:
         return file.read(len(last)) == last
 
     def _find_place(self) -> None:
-        """After a restart, or when the log was emptied: go on in whichever file holds what was last read."""
+        """Go on in whichever file holds the bytes that were last read. A restart or an emptied log calls for this."""
         self.close()
         resuming, self._resuming, siblings = self._resuming, False, self._siblings()
         numbered = re.compile(rf"{re.escape(self.path.stem)}({re.escape(self.path.suffix)})?[._-]\d")

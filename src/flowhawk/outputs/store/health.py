@@ -33,7 +33,7 @@ class Health:
     packet_rate: float = 0
     flow_rate: float = 0
     drop_rate: float = 0
-    """A second, over about the last minute."""
+    """The three rates are per second, over about the last minute."""
     read: str = ""
     skipped: tuple[tuple[str, int], ...] = ()
     evicted: tuple[str, ...] = ()

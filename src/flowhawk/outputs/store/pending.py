@@ -10,7 +10,7 @@ from flowhawk.outputs.store.health import Health
 LARGE = 500
 """This many alerts are written without waiting for more."""
 MOST = 10_000
-"""Of alerts, of suspects and of names."""
+"""How many alerts, how many suspects and how many names may wait."""
 MOST_ROWS = 200_000
 
 

@@ -40,9 +40,9 @@ class Selection:
     status: str = ""
     family: str = ""
     severity: int = 0
-    """The mildest that is wanted."""
+    """The mildest severity that is wanted."""
     since: int | None = None
-    """Of the latest flow."""
+    """The earliest time at which an incident's latest flow may have begun."""
     terms: tuple[str, ...] = ()
     """Addresses, ranges, ports, domains or names of hosts. Each must match."""
 
