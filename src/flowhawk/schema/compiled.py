@@ -57,7 +57,9 @@ class _Kernel(_Inlined):
     def _entry(self, arguments: tuple[Any, ...], kinds: tuple[Any, ...]) -> Any:
         """The C function for arguments of these kinds."""
         arrays = [kind for kind in kinds if isinstance(kind, tuple)]
-        c_types = [ctypes.py_object if isinstance(kind, tuple) else _C_TYPES[np.dtype(kind).kind] for kind in kinds]
+        c_types: list[Any] = [
+            ctypes.py_object if isinstance(kind, tuple) else _C_TYPES[np.dtype(kind).kind] for kind in kinds
+        ]
 
         def build(symbol: str) -> str:
             from flowhawk.schema.compiler import llvm_text
