@@ -1,4 +1,5 @@
 import tempfile
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -48,3 +49,13 @@ def test_a_temporary_folder_that_cannot_be_written_is_named(tmp_path, monkeypatc
     assert len(next(sort_records([make_records(100, 50)]))) == 100
     with pytest.raises(InputError, match=r"gone.*TMPDIR"):
         list(sort_records([make_records(100, 50)], 1000))
+
+
+@pytest.mark.parametrize("spread", [2, 30, 3000])
+def test_each_key_orders_the_ties_of_those_before_it_and_full_ties_keep_their_order(spread):
+    records = np.zeros(2000, [(name, "i8") for name in ("a", "b", "c", "row")])
+    for name in "abc":
+        records[name] = np.random.default_rng(ord(name)).integers(-spread, spread, len(records))
+    records["row"] = np.arange(len(records))
+    [result] = sort_records([records], keys=[itemgetter(name) for name in "abc"])
+    assert result.tolist() == sorted(records.tolist())

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 import numpy as np
 from publicsuffixlist import PublicSuffixList
 
+from flowhawk.features.repeats import distinct_names
 from flowhawk.schema.addresses import KEY, address_keys
 from flowhawk.schema.names import NAME_TAIL
 
@@ -105,15 +106,14 @@ class Domains:
         """A DOMAIN record for each name."""
         if len(self._known) > REMEMBERED:
             self._known.clear()
-        distinct = dict.fromkeys(listed := names.tolist())
-        places = dict(zip(distinct, range(len(distinct)), strict=True))
+        distinct, which = distinct_names(names)
         described = np.array([self._known.get(name) or self._parse(name) for name in distinct], DOMAIN)
         keys, popular, bloom = described["domain"], self._lists["popular"], self._lists["listed"]
         bits = _bloom_bits(keys, 8 * len(bloom))
         described["popularity"] = LISTED * (bloom[bits >> 3] >> (bits & 7) & 1).all(axis=1)
         if len(popular):
             described["popularity"][popular[np.searchsorted(popular, keys) % len(popular)] == keys] = POPULAR
-        return described.take(np.fromiter(map(places.__getitem__, listed), np.int64, len(listed)))
+        return described.take(which)
 
     def _parse(self, name: bytes) -> tuple[int | bytes, ...]:
         text, traits = name.decode("latin-1"), 0

@@ -173,7 +173,8 @@ INPUTS = tuple(each.name for each in TABLE)
 
 
 def gather_inputs(flows: np.ndarray, target_inputs: np.ndarray, source_inputs: np.ndarray) -> np.ndarray:
-    own, flows = np.empty((len(OWN_INPUTS), len(flows)), np.float32), flows.view(ByField)
+    # Rows whose length is a power of two would all share one place in the processor's cache.
+    own, flows = np.empty((len(OWN), len(flows) | 16), np.float32)[:, : len(flows)], flows.view(ByField)
     for row, each in zip(own, OWN, strict=True):
         assert each.measure
         row[:] = each.measure(flows)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from flowhawk.schema.compiled import kernel
 from flowhawk.schema.flow import FLOW
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-_BLOCK = 4096  # Records hashed at a time: few enough to stay in the processor's cache.
+_BLOCK = 2048  # Records hashed at a time: few enough to stay in the processor's cache.
 
 
 def _field_bits() -> np.ndarray:
@@ -19,17 +20,22 @@ def _field_bits() -> np.ndarray:
 _FIELD_BITS = _field_bits()
 
 
+@kernel
+def _hash(words: np.ndarray, hashes: np.ndarray) -> None:
+    for row in range(len(words)):
+        state = np.uint64(0)
+        for place in range(len(_FIELD_BITS)):
+            state = (state ^ words[row, place] & _FIELD_BITS[place]) * _MIXER
+            state ^= state >> np.uint64(32)
+        hashes[row] = state
+
+
 def tie_breaks(flows: np.ndarray) -> np.ndarray:
     """A hash of all fields of each FLOW record, which orders flows that start at the same time."""
-    hashes = np.zeros(len(flows), "u8")
+    hashes = np.empty(len(flows), "u8")
     records = flows.view(f"V{FLOW.itemsize}")  # Copied as blocks of bytes, not field by field.
     for first in range(0, len(flows), _BLOCK):
-        words = np.ascontiguousarray(records[first : first + _BLOCK]).view("u8").reshape(-1, len(_FIELD_BITS))
-        state = hashes[first : first + _BLOCK]
-        for word in (words & _FIELD_BITS).T:
-            state ^= word
-            state *= _MIXER
-            state ^= state >> np.uint64(32)
+        _hash(records[first : first + _BLOCK].copy().view("u8").reshape(-1, len(_FIELD_BITS)), hashes[first:])
     return hashes
 
 

@@ -14,6 +14,8 @@ from flowhawk.schema.order import tie_breaks
 RUN_BYTES = 64 << 20
 """Records are sorted in memory this much at a time."""
 BATCH_RECORDS = 1 << 15
+_MOST_SORTED = 1 << 20
+"""`_order` packs three numbers below a run's length into 63 bits, with room for a merge of such runs."""
 
 Keys = Sequence[Callable[[np.ndarray], np.ndarray]]
 """What records are sorted by. Each key orders the ties of those before it."""
@@ -53,7 +55,7 @@ def _runs(batches: Iterable[np.ndarray], size: int) -> Iterator[tuple[np.ndarray
     buffer, held = None, 0
     for batch in batches:
         if buffer is None:
-            buffer = np.empty(max(size // batch.itemsize, 1), batch.dtype)
+            buffer = np.empty(min(max(size // batch.itemsize, 1), _MOST_SORTED), batch.dtype)
         while len(batch):
             if held == len(buffer):
                 yield buffer, False
@@ -87,16 +89,24 @@ def _sorted(records: np.ndarray, keys: Keys) -> Iterator[np.ndarray]:
 
 
 def _order(records: np.ndarray, keys: Keys) -> np.ndarray:
-    """A later key may be costly, so it is worked out only for the records that tie on the first."""
-    first = np.ascontiguousarray(keys[0](records))
-    order = first.argsort(kind="stable")  # Quick on a log, which is nearly in order.
-    equal = np.diff(first[order]) == 0
-    tied = np.flatnonzero(np.append(equal, False) | np.insert(equal, 0, False)) if len(order) else order
-    if 2 * len(tied) > len(order):
-        return np.lexsort([*(key(records) for key in keys[:0:-1]), first])
-    if len(tied):
-        some = _whole(records).take(order[tied]).view(records.dtype)
-        order[tied] = order[tied][np.lexsort([key(some) for key in reversed(keys)])]
+    """A later key may be costly, so it is worked out only for the records that tie on those before it."""
+    values = np.ascontiguousarray(keys[0](records))
+    order = values.argsort(kind="stable")  # Quick on a log, which is nearly in order.
+    places, equal = np.arange(len(order)), np.diff(values[order]) == 0
+    for key in keys[1:]:
+        if not equal.any():
+            break
+        continues = np.insert(equal, 0, False)
+        tied = continues | np.append(equal, False)
+        places, groups = places[tied], np.cumsum(~continues[tied])
+        rows = order[places]
+        values = (
+            key(records)[rows] if 2 * len(rows) > len(order) else key(_whole(records).take(rows).view(records.dtype))
+        )
+        # numpy's unstable sorts are several times faster than lexsort, and each number here ends in its place.
+        ranks = np.unique(values, return_inverse=True)[1]
+        ranks, moves = np.divmod(np.sort((groups * len(rows) + ranks) * len(rows) + np.arange(len(rows))), len(rows))
+        order[places], equal = rows[moves], np.diff(ranks) == 0
     return order
 
 
