@@ -8,6 +8,7 @@ import numpy as np
 
 from flowhawk.features.counts import DAY, HOUR, claim, new_table
 from flowhawk.features.state import State
+from flowhawk.features.traits import AHEAD, expect
 from flowhawk.schema import flow as f
 from flowhawk.schema.compiled import Record, inlined, kernel
 
@@ -81,7 +82,8 @@ def _follow(
     due: np.ndarray,
 ) -> int:
     found = 0
-    for row in rows:
+    for place, row in enumerate(rows):
+        expect(table[:-1], keys[rows[min(place + AHEAD, len(rows) - 1)]])
         flow, now = flows[row], times[row]
         entry = table[claim(table, keys[row], now, DAY, evicted)]
         if not entry.flows:

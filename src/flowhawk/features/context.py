@@ -7,7 +7,7 @@ flows from the same source, so that a cluster can split the work by host and get
 import numpy as np
 
 from flowhawk.features.state import State
-from flowhawk.features.traits import ENTRY, TRAITS, expect, find, mix, observe
+from flowhawk.features.traits import AHEAD, ENTRY, TRAITS, expect, find, mix, observe
 from flowhawk.schema.compiled import inlined, kernel
 from flowhawk.schema.flow import TCP, UDP, WORD
 
@@ -26,7 +26,6 @@ STEPS = ("same_peer", "near_peer", "same_port", "next_port")
 TARGET_INPUTS = tuple(f"{scope}_{trait}" for scope in TARGET_SCOPES for trait in TRAITS)
 SOURCE_INPUTS = tuple(f"{scope}_{trait}" for scope in SOURCE_SCOPES for trait in TRAITS) + STEPS
 
-_AHEAD = 6  # Flows between asking for an entry and using it.
 _WIDTH = len(TRAITS)
 _TARGET_WIDTH, _SOURCE_WIDTH = len(TARGET_INPUTS), len(SOURCE_INPUTS)
 _PAIR_COUNT, _SERVICE_COUNT = TARGET_INPUTS.index("pair_lasting"), TARGET_INPUTS.index("service_lasting")
@@ -55,7 +54,7 @@ def _source_keys(flow: np.record) -> tuple[int, int]:
 def _target_pass(flows: np.ndarray, tables: np.ndarray, evicted: np.ndarray, out: np.ndarray) -> None:
     pairs, services, targets, listeners = tables[0], tables[1], tables[2], tables[3]
     for index in range(len(flows)):
-        for scope, key in enumerate(_target_keys(flows[min(index + _AHEAD, len(flows) - 1)])):
+        for scope, key in enumerate(_target_keys(flows[min(index + AHEAD, len(flows) - 1)])):
             expect(tables[scope], key)
         flow = flows[index]
         keys = _target_keys(flow)
@@ -87,7 +86,7 @@ def _source_pass(
 ) -> None:
     sources, ports = tables[0][: len(previous)], tables[1]
     for index in range(len(flows)):
-        source_key, port_key = _source_keys(flows[min(index + _AHEAD, len(flows) - 1)])
+        source_key, port_key = _source_keys(flows[min(index + AHEAD, len(flows) - 1)])
         expect(sources, source_key)
         expect(ports, port_key)
         flow = flows[index]

@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowhawk.features.state import State
-from flowhawk.features.traits import PROBES, mix
-from flowhawk.schema.compiled import inlined, kernel, prefetch
+from flowhawk.features.traits import AHEAD, PROBES, expect, mix
+from flowhawk.schema.compiled import inlined, kernel
 from flowhawk.schema.flow import SECOND
 
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 FORGOTTEN_AFTER = 4
 """A key that has been silent for this many windows is new again."""
 ABSENT = -1
-_AHEAD = 8  # Rows between asking for an entry and using it.
 
 HEAD = [("key", "u8"), ("first", "i8"), ("last", "i8"), ("value", "f8")]
 """The fields that every table's entries begin with. `value` says how much an entry is worth keeping."""
@@ -98,8 +97,7 @@ def _add(
     for row in range(len(keys)):
         if not where[row]:
             continue
-        for probe in range(0, PROBES, 2):  # Two entries fill a cache line.
-            prefetch(table, _slot(table, keys[min(row + _AHEAD, len(keys) - 1)], probe), 0)
+        expect(table[:-1], keys[min(row + AHEAD, len(keys) - 1)])
         now, amount = times[row], amounts[row]
         slot = claim(table, keys[row], now, window, evicted) if amount > 0 else locate(table, keys[row], now, window)
         if slot != ABSENT:

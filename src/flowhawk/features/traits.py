@@ -15,6 +15,8 @@ PROBES = 8
 ALIKE = 0.1
 """Two flows are alike when their payloads differ by less than this share."""
 SMOOTHING = 0.1
+AHEAD = 6
+"""A kernel calls `expect` this many rows before it uses an entry."""
 
 TRAITS = {
     "gap": "seconds since the key's last flow",
@@ -51,9 +53,9 @@ def _home(table: np.ndarray, key: int) -> np.int64:
 
 @inlined
 def expect(table: np.ndarray, key: int) -> None:
-    """Start to fetch a key's entry: waiting for memory is most of the cost of `find`."""
-    for offset in (0, 64, 128):
-        prefetch(table, _home(table, key), offset)
+    """Start to fetch the slots that a key can stand in: waiting for memory is most of the cost of finding it."""
+    for line in range(PROBES * table.itemsize // 64 + 1):
+        prefetch(table, _home(table, key), 64 * line)
 
 
 @inlined

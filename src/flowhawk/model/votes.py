@@ -7,14 +7,19 @@ would raise two alerts.
 import numpy as np
 
 from flowhawk.features.state import State
-from flowhawk.features.traits import ENTRY, find, mix
-from flowhawk.schema.compiled import kernel
+from flowhawk.features.traits import AHEAD, ENTRY, expect, find, mix
+from flowhawk.schema.compiled import Record, inlined, kernel
 from flowhawk.schema.flow import SECOND
 
 SLOTS = 1 << 16
 FADE = 30.0
 """Seconds in which a vote fades by a factor of e, so that a second attack on the service gets its own name."""
 MOST_VOTES = 256
+
+
+@inlined
+def _service(flow: Record) -> np.uint64:
+    return mix(mix(mix(mix(mix(3, flow.src_hi), flow.src_lo), flow.dst_hi), flow.dst_lo), flow.dport)
 
 
 @kernel
@@ -29,9 +34,9 @@ def _settle(
     for index in range(len(flows)):
         if not flagged[index]:
             continue
+        expect(table, _service(flows[min(index + AHEAD, len(flows) - 1)]))
         flow = flows[index]
-        key = mix(mix(mix(mix(mix(3, flow.src_hi), flow.src_lo), flow.dst_hi), flow.dst_lo), flow.dport)
-        slot = find(table, key, flow.start, evicted)
+        slot = find(table, _service(flow), flow.start, evicted)
         entry = table[slot]
         earlier = entry.lasting * np.exp(-abs(flow.start - entry.last) / SECOND / FADE) if entry.flows else 0.0
         entry.flows, entry.last, entry.lasting = 1, flow.start, min(earlier + 1, MOST_VOTES)
