@@ -18,6 +18,8 @@ from flowhawk.sources.source import Source
 from tests.capture.builders import write_pcap
 from tests.cli.running import SCANNER, scan, zeek_scan
 from tests.outputs.builders import alert
+from tests.tables.builders import zeek_tsv
+from tests.tables.test_names import DNS
 
 OTHER = "198.51.100.8"
 
@@ -67,6 +69,15 @@ def test_of_a_folder_only_the_new_files_and_rows_are_read(logs, state):
     third = flowhawk.detect(logs, state=state)
     assert (len(third.verdicts), third.tally.skipped[SEEN_ROWS]) == (250, 600)
     assert set(third.verdicts["Src IP"]) == {SCANNER}
+
+
+def test_the_last_lookups_are_judged_and_a_grown_log_of_names_gives_only_its_new_ones(logs, state, tmp_path):
+    (listed := tmp_path / "listed.txt").write_text("evil.example\n")
+    lookups = [DNS | {"ts": 1900000000 + second, "query": "evil.example"} for second in range(5)]
+    for count, new in (3, 3), (5, 2):
+        (logs / "dns.log").write_bytes(zeek_tsv(lookups[:count]))
+        run = flowhawk.detect(logs, state=state, intel=listed)
+        assert run.tally.read["names"] == 2 * new and "listed" in run.alerts["family"]  # A query and its reply.
 
 
 def test_of_a_capture_that_has_grown_only_the_new_packets_are_read(tmp_path, state):

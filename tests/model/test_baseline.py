@@ -54,3 +54,12 @@ def test_a_bad_file_is_named(tmp_path, text):
     (tmp_path / "site.json").write_text(text)
     with pytest.raises(InputError, match=r"site\.json: not a baseline"):
         load_baseline(tmp_path / "site.json")
+
+
+def test_an_edited_family_counts_in_any_case_and_an_empty_one_is_refused(tmp_path, hourly_load_test):
+    hourly_load_test.save(path := tmp_path / "site.json")
+    path.write_text(path.read_text().replace('"dos"', '"DoS"'))
+    assert incidents_of(flood(30 * HOUR, 300), baseline=load_baseline(path)) == []
+    path.write_text(path.read_text().replace('"DoS"', "null"))
+    with pytest.raises(InputError, match=r"got `null` - at `\$\[0\].family"):
+        load_baseline(path)

@@ -5,7 +5,7 @@ from flowhawk.model.file import load_model
 from flowhawk.model.scorer import Scorer
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.tally import Tally
-from flowhawk.sources.finding import FOREIGN, find_sources
+from flowhawk.sources.finding import FOREIGN, OWN_OUTPUT, find_sources
 from flowhawk.tables.source import UNREADABLE
 from tests.capture.builders import connection, write_pcap
 from tests.cli.running import zeek_line
@@ -86,11 +86,13 @@ def test_one_unreadable_file_does_not_end_a_run_over_its_folder(tmp_path, needs)
 
 
 def test_flowhawks_own_eve_file_in_a_folder_is_no_input(tmp_path, needs):
-    (tmp_path / "alerts").write_text('{"timestamp":"","event_type":"alert","alert":{"signature":"FLOWHAWK Scan"}}\n')
+    live = '{"timestamp":"","event_type":"alert","alert":{"signature":"FLOWHAWK Scan"},"in_iface":"eth0","host":"a"}\n'
+    (tmp_path / "alerts").write_text(live)
     (tmp_path / "flows").write_bytes(json_lines([eve_record()]))
     (tmp_path / "suricata").write_bytes(json_lines([eve_record(in_iface="eth0")]))
     for eve, inputs in (("flows", ["suricata"]), ("suricata", ["flows", "suricata"])):
-        assert [path.name for path in find_sources([tmp_path], Tally(), needs, eve=tmp_path / eve).paths] == inputs
+        found = find_sources([tmp_path], tally := Tally(), needs, eve=tmp_path / eve)
+        assert [path.name for path in found.paths] == inputs and tally.skipped == {OWN_OUTPUT: 3 - len(inputs)}
 
 
 def test_names_and_export_records_are_found_beside_flows(tmp_path, needs):

@@ -9,7 +9,6 @@ from flowhawk.alerts.distinct import KEPT, Distinct, among
 from flowhawk.alerts.signs import KNOWN_CLIENT, LOGIN, OWN_SOURCE, OWN_TARGET, SLIGHT
 from flowhawk.features.counts import keyed
 from flowhawk.features.outcomes import held_open, is_closed
-from flowhawk.meter.rules import FLOW_LIMIT
 from flowhawk.schema import flow as f
 from flowhawk.schema.names import NAME_TAIL
 
@@ -70,7 +69,7 @@ class Totals:
         flows, early = signs["flow"], signs["flow"]["validity"] & f.EARLY != 0
         # A flow that was still open at its snapshot may have packets until the meter ends it.
         ends = flows["start"] + np.maximum(flows["duration"], 0)
-        limits = np.where(early & ~is_closed(flows), flows["start"] + FLOW_LIMIT, ends)
+        limits = np.where(early & ~is_closed(flows), flows["start"] + f.FLOW_LIMIT, ends)
         self._reach_back(int(signs["since"].min()))
         for name, times in (("end", flows["start"]), ("last_packet", ends), ("limit", limits)):
             self.times[name] = max(self.times.get(name, latest := int(times.max())), latest)

@@ -99,7 +99,7 @@ class Detection:
         return self.add(no_flows, watermark)[0]
 
     def pause(self) -> list[Alert]:
-        return self._incidents.pause()
+        return self.advance(END_OF_TIME) + self._incidents.pause()
 
     def finish(self) -> list[Alert]:
         return self.advance(END_OF_TIME) + self._incidents.finish()

@@ -10,9 +10,8 @@ from flowhawk.meter import engine
 from flowhawk.meter.clock import CLOCK, DISORDER, STAMP, UNKNOWN, stamp_packets
 from flowhawk.meter.dialects import dialect_code
 from flowhawk.meter.records import ENDED
-from flowhawk.meter.rules import FLOW_LIMIT
 from flowhawk.meter.table import YOUNG, new_table
-from flowhawk.schema.flow import FLOW
+from flowhawk.schema.flow import FLOW, FLOW_LIMIT
 from flowhawk.schema.tally import Tally
 
 CAPACITY = 220_000

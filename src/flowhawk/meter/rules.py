@@ -6,10 +6,8 @@ from flowhawk.meter.community_id import COUNTERPARTS
 from flowhawk.meter.dialects import CIC2018, CICFLOWMETER4, IMPROVED, STANDARD
 from flowhawk.meter.records import BACKWARD, BACKWARD_FIN, CLOSED, FORWARD, FORWARD_FIN, WRITTEN
 from flowhawk.schema.compiled import Record, inlined
-from flowhawk.schema.flow import ACK, FIN, ICMP, ICMPV6, RST, SECOND, SYN, TCP
+from flowhawk.schema.flow import ACK, FIN, FLOW_LIMIT, ICMP, ICMPV6, RST, SECOND, SYN, TCP
 
-FLOW_LIMIT = 120 * SECOND
-"""In every dialect, a flow holds no packet later than this after its first."""
 IDLE_LIMIT = 60 * SECOND
 """A standard flow ends after this much silence..."""
 STRAGGLER_LIMIT = 5 * SECOND

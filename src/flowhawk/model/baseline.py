@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from flowhawk.features.inputs import INPUTS
@@ -76,13 +77,13 @@ class Baseline:
         self.habits, self.flows, self.hours = tuple(habits), flows, hours
         groups: dict[str, dict[str, list[Habit]]] = {}
         for habit in habits:
-            groups.setdefault(habit.family, {}).setdefault(habit.scope, []).append(habit)
+            groups.setdefault(habit.family.lower(), {}).setdefault(habit.scope, []).append(habit)
         self._tables = {family: {scope: _table(own) for scope, own in each.items()} for family, each in groups.items()}
 
     def covers(self, flows: np.ndarray, family: str, inputs: np.ndarray) -> np.ndarray:
         """Which of these flows, suspected of this family, a habit accounts for."""
         covered = np.zeros(len(flows), bool)
-        for scope, (known, fastest) in self._tables.get(family, {}).items():
+        for scope, (known, fastest) in self._tables.get(family.lower(), {}).items():
             keys = scope_keys(flows, scope)
             at = np.minimum(np.searchsorted(known, keys), len(known) - 1)
             covered |= (known[at] == keys) & (paces(inputs, scope) <= HEADROOM * fastest[at])
@@ -107,9 +108,11 @@ def load_baseline(path: str | Path) -> Baseline:
         content = json.loads(Path(path).read_bytes())
         if content["format"] > FORMAT_VERSION:
             raise ValueError(f"format {content['format']} needs a newer flowhawk")
-        habits = [Habit(**habit | {"pace": float(habit["pace"])}) for habit in content["habits"]]
+        habits = msgspec.convert(content["habits"], list[Habit], strict=False)
         return Baseline(habits, content["flows"], content["hours"])
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+    except KeyError as error:
+        raise InputError(f"{path}: not a baseline that flowhawk can read (it has no {error})") from error
+    except (ValueError, msgspec.ValidationError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path}: not a baseline that flowhawk can read ({error})") from error

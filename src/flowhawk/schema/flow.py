@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 SECOND = 1_000_000
 """Every time and duration is in whole microseconds."""
 
+FLOW_LIMIT = 120 * SECOND
+"""In every dialect, a flow holds no packet later than this after its first."""
+
 SNAPSHOT_AFTER = 3 * SECOND
 """A flow from packets is scored as it stands this long after its first packet, ended or not: its first snapshot."""
 

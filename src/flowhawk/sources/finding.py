@@ -29,6 +29,8 @@ DEMO_CAPTURE = Path(__file__).parent.parent / "data" / "demo.pcap.zst"
 FOREIGN = "files in folders that are not captures or usable flow tables"
 NOT_CAPTURES = "files in folders that are not captures"
 _EVE_BYTES = 1 << 14
+_SURICATA = re.compile(rb'"(alerted|pcap_cnt|pkt_src)"|"in_iface":\s*"[^"]*"(?!,"host")')
+"""Keys that only Suricata writes. Flowhawk's live alerts have `in_iface` too, but just before `host`."""
 OWN_OUTPUT = "files in folders that flowhawk wrote"
 
 
@@ -192,7 +194,7 @@ def _is_own_eve(path: Path, eve: str | Path | None) -> bool:
     """Whether the file is this run's EVE output or holds flowhawk's alerts, and Suricata has not written to it."""
     with path.open("rb") as file:
         head = file.read(_EVE_BYTES)
-    is_eve = head.startswith(b'{"timestamp"') and not re.search(rb'"(alerted|in_iface|pcap_cnt|pkt_src)"', head)
+    is_eve = head.startswith(b'{"timestamp"') and not _SURICATA.search(head)
     return is_eve and (b'"FLOWHAWK ' in head or bool(eve and os.path.realpath(eve) == os.path.realpath(path)))
 
 

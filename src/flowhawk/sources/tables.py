@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from flowhawk.sources.clock import LogTime
-from flowhawk.sources.seen import SEEN_ROWS, FileSource
-from flowhawk.sources.source import Needs, Origin, Reading, Setup
+from flowhawk.sources.seen import SEEN_ROWS, FileSource, SeenFiles
+from flowhawk.sources.source import Needs, Origin, Reading, Setup, State
 
 if TYPE_CHECKING:
     from flowhawk.tables.name_log import NameLog
@@ -23,11 +23,25 @@ class Tables(FileSource):
         self._tables, self._logs = tables, [log for log in logs if log.dialect == dialect]
         super().__init__([*(table.path for _, table in tables), *(log.path for log in self._logs)], setup)
         self.key = f"tables {dialect}" if dialect else ""
+        self._seen_logs = SeenFiles({})
+        """The logs of names are counted apart, since one file may hold both flows and names."""
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._seen_logs = SeenFiles({"files": state["logs"]} if "logs" in state else {})
+        for log in () if self.read_before else self._logs:
+            log.repeated_rows = self._seen_logs.look_up(log.path)[0] or 0
+
+    def state(self) -> State:
+        for log in self._logs:
+            self._seen_logs.add(log.path, max(log.rows_read, log.repeated_rows))
+        return super().state() | {"logs": self._seen_logs.state()["files"]}
 
     def read(self) -> Iterator[Reading]:
         from flowhawk.tables.name_log import name_frames  # Here, as it needs polars.
 
         time, repeated = LogTime(), dict(self.reached)
+        yield Reading(backlog=True)  # The names are a backlog too, even if no table has new rows.
         for number, table in self._tables:
             rows = 0
             for reading in table_readings(table, self._setup.needs, number) if self.is_new(table.path) else ():

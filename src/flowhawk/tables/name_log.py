@@ -1,6 +1,7 @@
 """Domain names from Zeek's dns, ssl, quic, http and dhcp logs, and from the same records of Suricata's eve.json."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ class NameLog(Reader):
     def __init__(self, source: Source, dialect: str, tally: Tally, options: TimeOptions) -> None:
         self.source, self.dialect, self.tally = source, dialect, tally
         self.path, self._fields = Path(source.name), NAME_FIELDS[dialect]
+        self.repeated_rows = self.rows_read = 0
+        """How many of the first rows to pass over, since an earlier run has read them, and the count of all."""
         own = {name_key(name): name for name in source.headers}
         wanted = (self._fields.time, *self._fields.fields)
         self._own = {name: own[name_key(name)] for name in wanted if name_key(name) in own}
@@ -58,7 +61,17 @@ class NameLog(Reader):
         return _gathered(map(self._stretch, self.source.parse(blocks, [], list(self._own.values()))))
 
     def stretches(self) -> Iterator["_Stretch"]:
-        return self.guarded(map(self._stretch, self.source.read([], list(self._own.values()))))
+        return self.guarded(map(self._stretch, self._new_rows()))
+
+    def _new_rows(self) -> Iterator[Rows]:
+        self.rows_read = 0
+        for rows in self.source.read([], list(self._own.values())):
+            if old := max(self.repeated_rows - self.rows_read, 0):
+                faults = [replace(fault, rows=fault.rows[old:]) for fault in rows.faults]
+                yield replace(rows, frame=rows.frame[old:], places=rows.places[old:], faults=faults)
+            else:
+                yield rows
+            self.rows_read += len(rows.frame)
 
     def _stretch(self, rows: Rows) -> "_Stretch":
         stored = {name: rows.frame[own] for name, own in self._own.items()}
