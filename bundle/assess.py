@@ -16,7 +16,7 @@ from bundle.recordings import FOLDS, Score, fold_of, network_fold
 from bundle.replay import Outcome, Raised, alerts_of, as_zeek_log, latest, play, read_into
 from bundle.workshop import Workshop
 from flowhawk.alerts.policy import Policy
-from flowhawk.engine.stages import Detector
+from flowhawk.engine.stages import Alerter
 from flowhawk.model.file import load_model
 from flowhawk.model.names import NameModel
 from flowhawk.model.scorer import Scorer
@@ -88,7 +88,7 @@ def unknown_families(workshop: Workshop) -> Iterator[str]:
     yield f"The channel model's surprise ranks a bot's channel above an ordinary one with a chance of {area:.2f}.\n"
     noticed, true, false = Counter[str](), Counter[str](), 0
     for real in workshop.recordings:
-        stage = Detector(Scorer(load_model()), Tally(), [raised := Raised()], Policy())
+        stage = Alerter(Scorer(load_model()), Tally(), [raised := Raised()], Policy())
         stage.detection.detectors = {ANOMALY: stage.detection.detectors[ANOMALY]}
         read_into(stage, [real.path])
         alerts = [alert for alert in latest(raised.alerts) if alert.family == ANOMALY]

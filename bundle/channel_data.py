@@ -13,13 +13,14 @@ from flowhawk.engine.stages import Stage
 from flowhawk.features.channel_watch import ChannelWatch
 from flowhawk.features.domains import UNKNOWN
 from flowhawk.features.state import State
-from flowhawk.features.traffic import Observer, joined
+from flowhawk.features.traffic import Observer
 from flowhawk.model.file import Model
 from flowhawk.model.names import NameModel
 from flowhawk.model.scorer import Scored, Scorer
 from flowhawk.schema.families import BENIGN
 from flowhawk.schema.flow import FLOW, address_text
 from flowhawk.schema.names import NAME
+from flowhawk.schema.records import copied, joined
 from flowhawk.schema.tally import Tally
 from flowhawk.training.channels.fit import Examples
 from flowhawk.training.hosts.recordings import LAB
@@ -72,7 +73,7 @@ class _Collector(Stage):
         self.take(scored.records["flow"], watermark)
 
     def take(self, flows: np.ndarray, watermark: int) -> None:
-        traffic = self._observer.observe(joined(np.ascontiguousarray(flows, FLOW)), watermark, ())
+        traffic = self._observer.observe(copied(np.ascontiguousarray(flows, FLOW)), watermark, ())
         keys, due, settings, _ = self._watch.watch(traffic, np.ones(len(traffic), bool))
         self.found.append((due, settings, traffic.flows[due["row"]], keys[due["row"]]))
 
@@ -95,7 +96,7 @@ def _labelled(
 ) -> tuple[np.ndarray, ...]:
     """Each channel weighs the same however often it was due, a recording's bots weigh 1 in all, and its ordinary
     channels weigh the square root of their number."""
-    channels, settings, flows, keys = (joined(*parts) for parts in zip(*collector.found, strict=True))
+    channels, settings, flows, keys = (joined(parts) for parts in zip(*collector.found, strict=True))
     collector.found = [tuple(part[:0] for part in collector.found[0])]
     labels = np.zeros(len(keys), LABEL)
     labels["recording"], labels["fold"], labels["key"] = name, fold, keys
@@ -166,4 +167,4 @@ def _parts(data: Path, model: Model, corpus: Sequence[Recording]) -> Iterator[tu
 
 
 def channel_data(data: Path, model: Model, corpus: Sequence[Recording]) -> ChannelData:
-    return ChannelData(*(joined(*parts) for parts in zip(*_parts(data, model, corpus), strict=True)))
+    return ChannelData(*(joined(parts) for parts in zip(*_parts(data, model, corpus), strict=True)))

@@ -14,7 +14,7 @@ from flowhawk.detectors.detection import Detection
 from flowhawk.engine.config import Config
 from flowhawk.engine.file_run import FileRun
 from flowhawk.engine.needs import needs_of
-from flowhawk.engine.stages import Detector, Stage
+from flowhawk.engine.stages import Alerter, Stage
 from flowhawk.model.scorer import Scored, Scorer
 from flowhawk.outputs.sink import Sink
 from flowhawk.schema.flow import FLOW, HAS_FLAGS, FlowBatch, address_text
@@ -41,7 +41,7 @@ def read_into(stage: Stage, paths: Sequence[Path]) -> None:
 
 
 def alerts_of(scorer: Scorer, path: Path) -> list[Alert]:
-    read_into(Detector(scorer, Tally(), [raised := Raised()], Policy()), [path])
+    read_into(Alerter(scorer, Tally(), [raised := Raised()], Policy()), [path])
     return raised.alerts
 
 

@@ -17,10 +17,9 @@ from benchmarks.frame import FLOWHAWK, Bench, Result
 from flowhawk.alerts.alert import Alert, Suspect
 from flowhawk.outputs.sink import RunInfo
 from flowhawk.outputs.store.sink import StoreSink
-from flowhawk.outputs.wording import DAY, MINUTE
 from flowhawk.schema.families import ALERT_FAMILIES
 from flowhawk.schema.files import Files
-from flowhawk.schema.flow import FLOW, IPV4_PREFIX, TCP
+from flowhawk.schema.flow import DAY, FLOW, IPV4_PREFIX, MINUTE, TCP
 from flowhawk.schema.tally import Tally
 
 PAGES = (

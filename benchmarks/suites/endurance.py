@@ -21,7 +21,7 @@ from flowhawk.capture.packets import Packets
 from flowhawk.capture.reader import read_captures
 from flowhawk.engine.needs import needs_of
 from flowhawk.engine.run import Run
-from flowhawk.engine.stages import Detector
+from flowhawk.engine.stages import Alerter
 from flowhawk.model.file import load_model
 from flowhawk.model.scorer import Scorer
 from flowhawk.outputs.sink import Sink
@@ -102,7 +102,7 @@ def _week(bench: Bench, others: Path) -> list[Result]:
     rounds = 12 if bench.quick else 24  # A round must outlast the 46 minutes of the demo.
     staying, passing = _loaded(DEMO_CAPTURE), _loaded(others)
     diary, tally, megabytes = _Diary(), Tally(), []
-    detector = Detector(Scorer(load_model()), tally, [diary], Policy())
+    detector = Alerter(Scorer(load_model()), tally, [diary], Policy())
     run, metering = Run(detector), Metering(Setup(needs_of(detector.scorer), tally, wants_names=False), WORTH_A_BATCH)
     for number in range(DAYS * rounds):
         start = traffic.START + number * DAY // rounds

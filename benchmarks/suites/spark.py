@@ -10,7 +10,7 @@ from pathlib import Path
 import flowhawk
 from benchmarks.frame import FLOWHAWK, Bench, Result, UnavailableError
 from benchmarks.table_inputs import log
-from flowhawk.engine.stages import Detector
+from flowhawk.engine.stages import Alerter
 from flowhawk.spark.needs import has_java
 from tests.spark.standalone import standalone
 
@@ -63,4 +63,4 @@ def _detectors_cost(path: Path) -> float:
     """Seconds that one process spends in the detectors. On Spark, their task must sort the flows as well."""
     profile = cProfile.Profile()
     profile.runcall(flowhawk.detect, path)
-    return pstats.Stats(profile).stats[cProfile.label(Detector.review.__code__)][3]
+    return pstats.Stats(profile).stats[cProfile.label(Alerter.review.__code__)][3]

@@ -11,7 +11,7 @@ import pytest
 
 from flowhawk.outputs.evidence import evidence_name
 from flowhawk.outputs.store.database import now
-from flowhawk.outputs.wording import HOUR
+from flowhawk.schema.flow import HOUR
 from tests.cli.running import SCANNER, flowhawk, started, wait_until, zeek_line, zeek_scan
 from tests.console.requests import PAGES, ask
 from tests.outputs.builders import alert, by_host, tally

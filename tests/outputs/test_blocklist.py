@@ -9,9 +9,9 @@ import pytest
 from flowhawk.alerts.policy import Allow, Policy
 from flowhawk.outputs import blocklist
 from flowhawk.outputs.blocklist import CROWDED_OUT, BlocklistSink
-from flowhawk.outputs.wording import HOUR
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.files import Files
+from flowhawk.schema.flow import HOUR
 from flowhawk.sources.clock import wall_clock
 from lab.namespaces import Network
 from tests.cli.running import started, wait_until

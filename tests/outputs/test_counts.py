@@ -8,8 +8,7 @@ from flowhawk.outputs import host_counts, timeline
 from flowhawk.outputs.charts import number_axis, time_axis
 from flowhawk.outputs.host_counts import Host, HostCounts
 from flowhawk.outputs.timeline import Timeline
-from flowhawk.outputs.wording import DAY
-from flowhawk.schema.flow import IPV4_PREFIX, SECOND
+from flowhawk.schema.flow import DAY, IPV4_PREFIX, SECOND
 from tests.outputs.builders import NOON, flows
 
 

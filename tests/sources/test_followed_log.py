@@ -9,7 +9,7 @@ import flowhawk
 from flowhawk.engine.config import Config
 from flowhawk.engine.needs import needs_of
 from flowhawk.engine.run import Run
-from flowhawk.engine.stages import Detector
+from flowhawk.engine.stages import Alerter
 from flowhawk.model.file import load_model
 from flowhawk.model.scorer import Scorer
 from flowhawk.outputs.findings import Findings
@@ -43,7 +43,7 @@ def follow(monkeypatch):
 
         monkeypatch.setattr("flowhawk.sources.followed_log.time.sleep", write)
         log.touch()
-        detector = Detector(Scorer(load_model()), Tally(), [sink], Config().policy())
+        detector = Alerter(Scorer(load_model()), Tally(), [sink], Config().policy())
         source = FollowedLog(str(log), Setup(needs_of(detector.scorer), config=Config(), stop=lambda: bool(done)))
         Run(detector).read(source.read())
         detector.end_timeline()

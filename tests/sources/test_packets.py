@@ -9,7 +9,7 @@ import flowhawk
 from flowhawk.alerts.policy import Policy
 from flowhawk.engine.needs import needs_of
 from flowhawk.engine.run import Run
-from flowhawk.engine.stages import Detector
+from flowhawk.engine.stages import Alerter
 from flowhawk.model.file import Part, load_model
 from flowhawk.model.scorer import Scorer
 from flowhawk.outputs.sink import Sink
@@ -32,7 +32,7 @@ class Told(Sink):
 
 def told(cuts, clock_runs):
     sink = Told()
-    detector = Detector(Scorer(load_model()), Tally(), [sink], Policy())
+    detector = Alerter(Scorer(load_model()), Tally(), [sink], Policy())
     metering = Metering(Setup(needs_of(detector.scorer)))
 
     def readings():

@@ -13,10 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from flowhawk.alerts.signs import ALONE, SIGN, Rule, Signs
-from flowhawk.features.counts import ABSENT, HEAD, MINUTE, claim
+from flowhawk.features.counts import ABSENT, HEAD, claim
 from flowhawk.features.state import State
 from flowhawk.features.traits import mix
 from flowhawk.schema.compiled import Record, inlined, kernel
+from flowhawk.schema.flow import MINUTE
+from flowhawk.schema.records import plain
 
 GROUP_CASES = 1 << 14
 RING = 1 << 14
@@ -166,8 +168,8 @@ class Cases:
     def _gather(
         self, signs: np.ndarray, keys: np.ndarray, rule: Rule, outcomes: np.ndarray
     ) -> Iterator[tuple[int, LeadUp]]:
-        number, plain = int(self._count[0]), f"V{SIGN.itemsize}"
-        self._ring.view(plain)[np.arange(number + 1, number + 1 + len(signs)) % RING] = signs.view(plain)
+        number = int(self._count[0])
+        plain(self._ring)[np.arange(number + 1, number + 1 + len(signs)) % RING] = plain(signs)
         self._count[0] += len(signs)
         most_each = np.array([np.inf, *(group.most_each for group in rule.groups)])
         needed = np.array([1.0, *(group.needed for group in rule.groups)])

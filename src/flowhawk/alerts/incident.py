@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flowhawk.alerts.cases import LeadUp
-from flowhawk.alerts.signs import BY_MODEL, SIGN, SLOW
+from flowhawk.alerts.signs import BY_MODEL, SLOW
 from flowhawk.alerts.totals import Totals
-from flowhawk.features.counts import DAY, HOUR, MINUTE, keyed
-from flowhawk.features.traffic import joined
+from flowhawk.features.counts import keyed
 from flowhawk.model.scorer import Scored
-from flowhawk.schema.flow import FLOW, SECOND
+from flowhawk.schema.flow import DAY, FLOW, HOUR, MINUTE, SECOND
+from flowhawk.schema.records import copied, joined
 
 UPDATES = (SECOND // 2, MINUTE, HOUR)
 """How long after its opening an incident gives an alert, if it has grown. Further ones come daily, and at its close.
@@ -78,14 +78,14 @@ class Incident:
 
     def lead_in(self, lead_up: LeadUp, opening: np.ndarray) -> None:
         """Add those signs before `opening`, an array of one sign, that belong to the same attack."""
-        signs = _related(joined(lead_up.signs, opening))
+        signs = _related(joined([lead_up.signs, opening]))
         start = _attack_start(signs)
         self._unsummed.append(signs[start:-1])
         if lead_up.lost > 0 and not start:
             self._totals.add_lost(lead_up.lost, lead_up.since)
 
     def add(self, signs: np.ndarray, scored: Scored, quiet: int) -> None:
-        self._unsummed.append(signs.view(f"V{SIGN.itemsize}").copy().view(SIGN))
+        self._unsummed.append(copied(signs))
         self.closes, self.has_grown = int(signs["time"][-1]) + quiet, True
         if len(origins := signs["origin"][signs["marks"] & BY_MODEL != 0][-SAMPLE:]):
             self.sample = Scored.join([*filter(None, [self.sample]), scored[origins]])[-SAMPLE:]
@@ -99,8 +99,8 @@ class Incident:
     def totals(self) -> Totals:
         """Signs are summed only when the sums are needed, since each summing has a fixed cost."""
         if self._unsummed:
-            signs, self._unsummed = joined(*self._unsummed), []
+            signs, self._unsummed = joined(self._unsummed), []
             self._totals.add(signs)
             if room := SHOWN_FLOWS - len(self.shown):
-                self.shown = joined(self.shown, np.ascontiguousarray(signs["flow"][:room]))
+                self.shown = joined([self.shown, signs["flow"][:room]])
         return self._totals

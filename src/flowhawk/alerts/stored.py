@@ -8,9 +8,9 @@ import numpy as np
 
 from flowhawk.alerts.incident import Incident
 from flowhawk.features.state import copied_by_name
-from flowhawk.features.traffic import joined
 from flowhawk.model.scorer import Scored
 from flowhawk.schema.flow import FLOW
+from flowhawk.schema.records import joined
 
 _PLAIN = ("id", "family", "group", "opened", "closes", "next_update", "alerts", "has_grown", "explained_at")
 _TEXTS = ("reasons", "explained")
@@ -32,7 +32,7 @@ def saved_incidents(incidents: Iterable[Incident]) -> dict[str, np.ndarray]:
         lengths = {name: len(array) for name, array in parts[-1].items()} | {"sample": len(incident.sample or ())}
         sums = {"counts": incident.totals.counts, "times": incident.totals.times, "lengths": lengths}
         index.append({name: getattr(incident, name) for name in (*_PLAIN, *_TEXTS)} | sums)
-    saved = {name: joined(*(part[name] for part in parts)) for name in (parts[0] if parts else ())}
+    saved = {name: joined([part[name] for part in parts]) for name in (parts[0] if parts else ())}
     saved |= vars(Scored.join(samples)) if samples else {}
     saved["index"] = np.frombuffer(json.dumps(index).encode(), np.uint8)
     return {f"open.{name}": array for name, array in saved.items()}

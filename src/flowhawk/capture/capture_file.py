@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from flowhawk.capture.containers import MAGIC_SIZE, SMALLEST_RECORD, DamagedError, container_for
-from flowhawk.capture.packets import FRAME, joined
+from flowhawk.capture.packets import FRAME
 from flowhawk.capture.streams import open_stream, source_name
 from flowhawk.schema.errors import InputError
+from flowhawk.schema.records import copied
 from flowhawk.schema.tally import Tally
 
 
@@ -51,7 +52,7 @@ def read_chunks(
             if container is not None:
                 try:
                     count, used = container.index(buffer, room)
-                    frames, rest = joined([room[:count]]), buffer[used:]
+                    frames, rest = copied(room[:count]), buffer[used:]
                     indexed += used
                     container.index(rest, room)  # Finds no more frames, but raises if it was damage that stopped it.
                 except DamagedError as error:

@@ -66,8 +66,3 @@ class Packets:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Packets":
         return Packets(self.buffer, np.ascontiguousarray(self.frames[rows]), np.ascontiguousarray(self.decoded[rows]))
-
-
-def joined(arrays: list[np.ndarray]) -> np.ndarray:
-    """Contiguous arrays of one kind of record, end to end. As bytes, since numpy copies records field by field."""
-    return np.frombuffer(np.concatenate([array.view(np.uint8) for array in arrays]), arrays[0].dtype)

@@ -10,9 +10,10 @@ import numpy as np
 from flowhawk.capture.capture_file import Chunk, read_chunks
 from flowhawk.capture.containers import MAGIC_SIZE, container_for
 from flowhawk.capture.decoder import Decoder
-from flowhawk.capture.packets import Packets, joined
+from flowhawk.capture.packets import Packets
 from flowhawk.capture.streams import STDIN, FileStream, is_pipe
 from flowhawk.schema.errors import InputError
+from flowhawk.schema.records import joined
 from flowhawk.schema.tally import Tally
 
 CHUNK = 4 << 20

@@ -11,7 +11,8 @@ from flowhawk.outputs.store.activity import ALL_TRAFFIC
 from flowhawk.outputs.store.database import now
 from flowhawk.outputs.store.reading import Reader
 from flowhawk.outputs.timeline import STEPS
-from flowhawk.outputs.wording import DAY, LAST_TIME, MINUTE
+from flowhawk.outputs.wording import LAST_TIME
+from flowhawk.schema.flow import DAY, MINUTE
 
 MOST_BARS = 120
 MARGIN = 10 * MINUTE

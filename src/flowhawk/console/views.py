@@ -15,8 +15,8 @@ from flowhawk.outputs.store.database import now
 from flowhawk.outputs.store.listing import since_time
 from flowhawk.outputs.store.marks import marks, rule_of
 from flowhawk.outputs.store.reading import Reader, Selection, Stored
-from flowhawk.outputs.wording import DAY
 from flowhawk.schema.families import ALERT_FAMILIES
+from flowhawk.schema.flow import DAY
 
 ROWS, STORIES = 50, 15
 """On one page."""

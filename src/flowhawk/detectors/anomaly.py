@@ -9,8 +9,8 @@ from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import BACKGROUND, Rule, Signs
 from flowhawk.detectors import bot, flood, guessing, scan, web
 from flowhawk.detectors.detector import Detector, Observation
-from flowhawk.features.counts import HOUR, MINUTE
 from flowhawk.schema.families import ANOMALY
+from flowhawk.schema.flow import HOUR, MINUTE
 
 UNUSUAL = Signature(
     1000801, "Unusual behaviour", 3, "Look at the packets, and find which program on the source sends them."

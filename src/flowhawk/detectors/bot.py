@@ -13,8 +13,9 @@ from flowhawk.detectors.detector import Detector, Observation, Site
 from flowhawk.detectors.generated_names import GeneratedNames
 from flowhawk.features.channel_watch import ChannelWatch
 from flowhawk.features.channels import OPENED
-from flowhawk.features.counts import DAY, MINUTE, Counts
+from flowhawk.features.counts import Counts
 from flowhawk.features.domains import UNKNOWN
+from flowhawk.schema.flow import DAY, MINUTE
 from flowhawk.schema.text import count_text, time_text
 
 _NEXT_STEP = "Isolate the host, find the program that makes these connections, and block the destination."

@@ -25,6 +25,7 @@ from flowhawk.model.file import Model, load_model
 from flowhawk.model.names import NameModel
 from flowhawk.model.scorer import Scored, Scorer
 from flowhawk.schema.flow import FLOW, SECOND, FlowBatch
+from flowhawk.schema.records import copied
 from flowhawk.schema.tally import Tally
 
 ONE_WAY = "the traffic is seen in one direction only, so missing replies were not taken as evidence"
@@ -79,7 +80,7 @@ class Detection:
 
     def add(self, scored: Scored, watermark: int) -> tuple[list[Alert], list[Suspect]]:
         """`watermark` is a time before which no more flows are expected to start."""
-        flows = scored.records["flow"].view(f"V{FLOW.itemsize}").copy().view(FLOW)
+        flows = copied(scored.records["flow"])
         traffic = self._observer.observe(flows, min(watermark, END_OF_TIME), self.site.policy.home)
         seen = Observation(traffic, scored, self._scorer)
         self._tally.skip(SILENCED, int(scored.records["suppressed"].sum()))

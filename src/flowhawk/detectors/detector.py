@@ -20,6 +20,7 @@ from flowhawk.model.names import NameModel
 from flowhawk.model.scorer import SENSITIVITIES, Scored, Scorer
 from flowhawk.schema import flow as f
 from flowhawk.schema import hints
+from flowhawk.schema.records import plain
 
 SURE = 3.0
 """The log-odds at which a flagged flow has its full weight. A sign that a detector counts by itself has these too."""
@@ -107,7 +108,7 @@ class Observation:
         are marked so, and take its odds."""
         traffic, rows = self.traffic, np.flatnonzero(chosen)
         records, flows = np.zeros(len(rows), SIGN), traffic.flows.take(rows)
-        records["flow"].view(f"V{f.FLOW.itemsize}")[:] = flows.view(f"V{f.FLOW.itemsize}")
+        plain(records["flow"])[:] = plain(flows)
         records["time"], records["origin"] = traffic.times[rows], traffic.origins[rows]
         records["weight"] = weights[rows]
         records["since"], records["flows"] = flows["start"], flows["validity"] & f.LATER == 0

@@ -7,9 +7,9 @@ from flowhawk.alerts.sentences import Phrases, domain_names
 from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import Rule, Signs
 from flowhawk.detectors.detector import Detector, Observation, Site
-from flowhawk.features.counts import DAY, HOUR, Counts, keyed
+from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.domains import POPULAR
-from flowhawk.schema.flow import SECOND
+from flowhawk.schema.flow import DAY, HOUR, SECOND
 from flowhawk.schema.text import bytes_text, time_text
 
 _NEXT_STEP = "Ask the host's user what was sent. If nobody knows, isolate the host and block the destination."

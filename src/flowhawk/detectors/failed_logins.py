@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from flowhawk.features.counts import MINUTE, Counts, keyed
+from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.logins import BY_PEOPLE, looks_refused
 from flowhawk.features.outcomes import requests
 from flowhawk.features.state import State
 from flowhawk.features.traffic import Traffic
 from flowhawk.schema import flow as f
 from flowhawk.schema import hints as h
+from flowhawk.schema.flow import MINUTE
 
 UNSURE = 0.1
 """The weight of a try that has an honest explanation."""

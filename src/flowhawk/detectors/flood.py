@@ -21,9 +21,10 @@ from flowhawk.detectors.flood_weights import (
     reflected_weights,
 )
 from flowhawk.detectors.sampled_floods import SampledFloods
-from flowhawk.features.counts import MINUTE, Counts, keyed
+from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.outcomes import requests
 from flowhawk.schema import flow as f
+from flowhawk.schema.flow import MINUTE
 from flowhawk.schema.text import count_text
 
 _LIMIT = "Limit the rate of requests from these sources at the server or in front of it."

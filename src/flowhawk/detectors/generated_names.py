@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from flowhawk.features.counts import HOUR, Counts, keyed
+from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.domains import LOCAL, UNKNOWN
 from flowhawk.features.state import State
 from flowhawk.features.traffic import Traffic
 from flowhawk.model.names import NameModel
+from flowhawk.schema.flow import HOUR
 from flowhawk.schema.names import ANSWER, NO_SUCH_NAME, QUESTION
 
 ODD_NAMES = 14

@@ -11,12 +11,13 @@ from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import ALONE, BACKGROUND, KNOWN_CLIENT, LOGIN, NEWS, SLOW, Group, Rule, Signs
 from flowhawk.detectors.detector import Detector, Observation, Site
 from flowhawk.detectors.failed_logins import UNSURE, FailedLogins
-from flowhawk.features.counts import DAY, HOUR, MINUTE, Counts, keyed
+from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.logins import looks_accepted
 from flowhawk.features.outcomes import requests
 from flowhawk.features.traffic import Traffic
 from flowhawk.schema import flow as f
 from flowhawk.schema import hints as h
+from flowhawk.schema.flow import DAY, HOUR, MINUTE
 from flowhawk.schema.text import count_text
 
 _NEXT_STEP = "Check the target's log for the accounts that were tried, and limit who can reach the service."

@@ -7,7 +7,7 @@ from flowhawk.alerts.sentences import Phrases
 from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import Rule, Signs
 from flowhawk.detectors.detector import Detector, Observation, Site
-from flowhawk.features.counts import HOUR, MINUTE
+from flowhawk.schema.flow import HOUR, MINUTE
 
 FIRST_CUSTOM_ID = 1_100_000
 CUSTOM_IDS = 900_000

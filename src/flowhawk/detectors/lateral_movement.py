@@ -7,9 +7,10 @@ from flowhawk.alerts.sentences import Phrases
 from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import JOINS, Rule, Signs
 from flowhawk.detectors.detector import Detector, Observation, Site
-from flowhawk.features.counts import DAY, HOUR, Counts, keyed
+from flowhawk.features.counts import Counts, keyed
 from flowhawk.schema import flow as f
 from flowhawk.schema import hints as h
+from flowhawk.schema.flow import DAY, HOUR
 
 _NEXT_STEP = "Ask whether an administrator did this. If not, isolate the source and check each host that it reached."
 LATERAL_MOVEMENT = Signature(1001101, "Lateral movement", 1, _NEXT_STEP, "T1021", "Remote Services")

@@ -10,9 +10,9 @@ from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import NEWS, Rule, Signs
 from flowhawk.alerts.totals import address_texts
 from flowhawk.detectors.detector import Detector, Observation, Site
-from flowhawk.features.counts import DAY, HOUR, Counts, keyed
+from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.domains import POPULAR, UNKNOWN
-from flowhawk.schema.flow import address_text
+from flowhawk.schema.flow import DAY, HOUR, address_text
 from flowhawk.schema.names import QUESTION
 from flowhawk.schema.text import count_text
 

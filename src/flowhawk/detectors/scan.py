@@ -8,13 +8,14 @@ from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import BACKGROUND, JOINS, SLOW, Rule, Signs
 from flowhawk.alerts.totals import Totals
 from flowhawk.detectors.detector import Detector, Observation, Site
-from flowhawk.features.counts import HOUR, MINUTE, Counts, keyed
+from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.inputs import EPHEMERAL_PORTS
 from flowhawk.features.logins import BY_PEOPLE
 from flowhawk.features.outcomes import failed
 from flowhawk.features.traffic import Traffic
 from flowhawk.schema import flow as f
 from flowhawk.schema import hints
+from flowhawk.schema.flow import HOUR, MINUTE
 
 _NEXT_STEP = "If the source is yours and is no scanner, isolate it; otherwise check that the open ports should be open."
 PORT_SCAN = Signature(1000101, "Port scan", 3, _NEXT_STEP, "T1046", "Network Service Discovery")

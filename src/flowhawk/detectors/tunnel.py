@@ -7,9 +7,10 @@ from flowhawk.alerts.sentences import Phrases, domain_names
 from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import JOINS, SLOW, Rule, Signs
 from flowhawk.detectors.detector import Detector, Observation, Site
-from flowhawk.features.counts import DAY, HOUR, MINUTE, Counts, keyed
+from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.domains import LISTED, LOCAL, POPULAR
 from flowhawk.features.traffic import Traffic
+from flowhawk.schema.flow import DAY, HOUR, MINUTE
 from flowhawk.schema.names import QUESTION
 from flowhawk.schema.text import bytes_text, count_text
 

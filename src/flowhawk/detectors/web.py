@@ -7,9 +7,9 @@ from flowhawk.alerts.sentences import Phrases
 from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import BACKGROUND, Rule, Signs
 from flowhawk.detectors.detector import Detector, Observation, Site
-from flowhawk.features.counts import HOUR, MINUTE, Counts
+from flowhawk.features.counts import Counts
 from flowhawk.features.outcomes import requests
-from flowhawk.schema.flow import LATER
+from flowhawk.schema.flow import HOUR, LATER, MINUTE
 
 _NEXT_STEP = "Look in the web server's log for what this source was served, and take down what should not be public."
 WEB_PROBING = Signature(1000401, "Web probing", 2, _NEXT_STEP, "T1595.003", "Wordlist Scanning")

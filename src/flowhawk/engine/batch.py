@@ -13,7 +13,7 @@ from flowhawk.engine.file_run import FileRun, Progress, Stopped
 from flowhawk.engine.loading import make_scorer
 from flowhawk.engine.needs import needs_of
 from flowhawk.engine.outputs import Outputs, check_outputs
-from flowhawk.engine.stages import Detector, Learner, Stage
+from flowhawk.engine.stages import Alerter, Learner, Stage
 from flowhawk.model.baseline import Baseline
 from flowhawk.model.file import Model
 from flowhawk.outputs.findings import Findings
@@ -119,7 +119,7 @@ class Batch:
             with closing(StateFiles(self.config.state, source.key)) as files:
                 kept = KeptState(files, source, self.tally)
                 if not source.read_before:
-                    kept.attach(detector := Detector(self.scorer, self.tally, sinks, policy), live=False)
+                    kept.attach(detector := Alerter(self.scorer, self.tally, sinks, policy), live=False)
                     run.read(source, detector, kept.finish)
                     self.scorer.reset()
                     return
@@ -127,4 +127,4 @@ class Batch:
                 "an earlier run has read this input, so it was scored without history, and not stored again"
             )
             sinks = [sink for sink in sinks if sink not in outputs.stores]
-        run.read(source, Detector(self.scorer, self.tally, sinks, policy))
+        run.read(source, Alerter(self.scorer, self.tally, sinks, policy))

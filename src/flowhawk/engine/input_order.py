@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from flowhawk.schema.flow import FLOW
+from flowhawk.schema.records import plain
 from flowhawk.sources.source import Origin
 
 ROWS_AT_ONCE = 1 << 17
@@ -81,11 +82,10 @@ class InputOrder:
 
 
 def _narrowed(records: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """A copy with only the fields of `dtype`. Each moves as plain bytes, which for a nested record is far faster."""
+    """A copy with only the fields of `dtype`."""
     result = np.zeros(len(records), dtype)
     for name in dtype.names or ():
-        plain = f"V{dtype[name].itemsize}"
-        result[name].view(plain)[:] = records[name].view(plain)
+        plain(result[name])[:] = plain(records[name])
     return result
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from flowhawk.alerts.policy import Policy
 from flowhawk.engine.config import Config
-from flowhawk.engine.stages import Detector
+from flowhawk.engine.stages import Alerter
 from flowhawk.model.baseline import Baseline, load_baseline
 from flowhawk.model.file import Model, load_model
 from flowhawk.model.runtime import open_graph
@@ -35,7 +35,7 @@ def _try_model(model: Model, path: Path) -> None:
             scorer.rows.decide(scorer.rows.probabilities(np.zeros((1, len(scorer.rows.inputs)), np.float32)))
         for part in filter(None, (model.names, model.channels)):
             open_graph(part.graph)
-        detector = Detector(scorer, Tally(), [], Policy())
+        detector = Alerter(scorer, Tally(), [], Policy())
         detector.names(np.ones(1, NAME))
         detector.add(scorer.classify(FlowBatch(np.ones(1, FLOW))), 0)
     except InputError as error:

@@ -69,7 +69,7 @@ def without_later(records: np.ndarray) -> np.ndarray:
     return records.compress(~later) if (later := is_later(records)).any() else records
 
 
-class Detector(Stage):
+class Alerter(Stage):
     """Runs the detectors, and hands their alerts to the sinks."""
 
     def __init__(self, scorer: Scorer, tally: Tally, sinks: Sequence[Sink], policy: Policy) -> None:
@@ -123,7 +123,7 @@ class Detector(Stage):
             sink.alert(alert)
 
 
-class Learner(Detector):
+class Learner(Alerter):
     """Learns a baseline from what the model suspects, and from what the detectors count by themselves."""
 
     def __init__(self, scorer: Scorer, tally: Tally) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from flowhawk.alerts.alert import Alert
-from flowhawk.engine.stages import Detector
+from flowhawk.engine.stages import Alerter
 from flowhawk.engine.state_files import DamagedError, StateFiles
 from flowhawk.schema.tally import Tally
 from flowhawk.sources.source import Source
@@ -37,7 +37,7 @@ class KeptState:
         except DamagedError as error:
             tally.note(f"starting without history: {error}")
 
-    def attach(self, detector: Detector, live: bool) -> None:
+    def attach(self, detector: Alerter, live: bool) -> None:
         """A run over files is saved only at its end, and a failure to save is its error. A live one goes on."""
         self._detector, self._live, self._tell = detector, live, detector.tell
         if live:

@@ -78,7 +78,7 @@ class Pairing:
         wanted = min(self._control["oldest"], head - SAVED)
         control["first"] = first = max(wanted, head - len(table.entries), self._control["first"])
         slots, taken = np.arange(first, head) % len(table.entries), np.flatnonzero(table.buckets >= first)
-        entries = table.entries.view(f"V{c.ENTRY.itemsize}")[slots].view(c.ENTRY)
+        entries = table.entries.take(slots)
         buckets = np.stack([taken, table.buckets.take(taken)])
         return Table(control, entries, table.due[slots], buckets, table.sight.copy())._asdict()
 
@@ -101,7 +101,7 @@ class Pairing:
         flows, origins = flows[: control["written"]], origins[: control["written"]]
         if len(flows):
             order = np.lexsort((flows["start"], origins["release"]))
-            flows, origins = flows.view(f"V{FLOW.itemsize}")[order].view(FLOW), origins[order]
+            flows, origins = flows.take(order), origins[order]
             _split_bytes(flows, origins["is_payload"] != 0)
             self._note_limits(flows)
         return Paired(flows, origins["row"])

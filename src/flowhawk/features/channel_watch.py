@@ -7,11 +7,12 @@ import numpy as np
 
 from flowhawk.features.channel_inputs import SETTING
 from flowhawk.features.channels import Channels
-from flowhawk.features.counts import DAY, HOUR, Counts, keyed
+from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.domains import UNKNOWN, Domains
 from flowhawk.features.state import State
 from flowhawk.features.traffic import Traffic
 from flowhawk.schema import flow as f
+from flowhawk.schema.flow import DAY, HOUR
 from flowhawk.schema.hints import SSH_LOGIN
 
 HOUSEKEEPING = (53, 67, 68, 123, 137, 138, 161, 162, 514, 546, 547, 1900, 5351, 5353, 5355)

@@ -6,11 +6,12 @@ too. After that, each burst of data inside a connection that stays open is a cal
 
 import numpy as np
 
-from flowhawk.features.counts import DAY, HOUR, claim, new_table
+from flowhawk.features.counts import claim, new_table
 from flowhawk.features.state import State
 from flowhawk.features.traits import AHEAD, expect
 from flowhawk.schema import flow as f
 from flowhawk.schema.compiled import Record, inlined, kernel
+from flowhawk.schema.flow import DAY, HOUR
 
 CALLS = 24
 """The latest calls of a channel that are kept, and that the channel model reads."""

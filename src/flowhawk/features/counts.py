@@ -7,9 +7,7 @@ import numpy as np
 from flowhawk.features.state import State
 from flowhawk.features.traits import AHEAD, PROBES, expect, mix
 from flowhawk.schema.compiled import inlined, kernel
-from flowhawk.schema.flow import SECOND
 
-MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 FORGOTTEN_AFTER = 4
 """A key that has been silent for this many windows is new again."""
 ABSENT = -1

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flowhawk.features.counts import ABSENT, DAY, claim, locate, new_table
+from flowhawk.features.counts import ABSENT, claim, locate, new_table
 from flowhawk.features.state import State
 from flowhawk.features.traits import mix
 from flowhawk.schema.compiled import inlined, kernel
-from flowhawk.schema.flow import TCP, within
+from flowhawk.schema.flow import DAY, TCP, within
 
 CALLED_FROM = 16
 """A public network that is called from this many others is where the sensor stands..."""

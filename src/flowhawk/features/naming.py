@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from flowhawk.features.counts import ABSENT, DAY, claim, locate, new_table
+from flowhawk.features.counts import ABSENT, claim, locate, new_table
 from flowhawk.features.domains import DOMAIN, LITERAL, POPULAR, RESOLVED
 from flowhawk.features.state import State
 from flowhawk.features.traits import mix
 from flowhawk.schema.compiled import Record, inlined, kernel
-from flowhawk.schema.flow import SNAPSHOT_AFTER
+from flowhawk.schema.flow import DAY, SNAPSHOT_AFTER
 from flowhawk.schema.names import ANSWER, HTTP_HOST, NAME, QUESTION, SERVER_NAME
 
 MENTION = np.dtype(

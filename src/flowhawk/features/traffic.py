@@ -16,6 +16,7 @@ from flowhawk.features.naming import MENTION, Naming
 from flowhawk.features.state import State, copied_by_name
 from flowhawk.schema import flow as f
 from flowhawk.schema.names import ANSWER, HOST_NAME, QUESTION
+from flowhawk.schema.records import joined
 
 MOST_WAITING = 1 << 18
 """Names that lie ahead of the flows. Past this many, the earliest are taken without waiting."""
@@ -123,11 +124,6 @@ def _as_flows(mentions: np.ndarray) -> np.ndarray:
     return flows
 
 
-def joined(*parts: np.ndarray) -> np.ndarray:
-    """Records end to end. They move as plain bytes, which numpy copies far faster than it copies field by field."""
-    return np.concatenate([part.view(f"V{part.itemsize}") for part in parts]).view(parts[0].dtype)
-
-
 class Observer:
     """Takes a stream's names and flows, and gives them out as Traffic."""
 
@@ -142,8 +138,8 @@ class Observer:
             mentions = copied_by_name(names, MENTION)
             mentions["domain"] = self.domains.describe(names["name"])
             asked = (names["kind"] == QUESTION) | ((names["kind"] == ANSWER) & (names["code"] != 0) & ~names["further"])
-            self._unlearnt = _in_order(joined(self._unlearnt, mentions))
-            self._unreleased = _in_order(joined(self._unreleased, mentions.compress(asked)))
+            self._unlearnt = _in_order(joined([self._unlearnt, mentions]))
+            self._unreleased = _in_order(joined([self._unreleased, mentions.compress(asked)]))
 
     def observe(self, flows: np.ndarray, watermark: int, home: tuple[str, ...]) -> Traffic:
         """These flows, with the lookups that come before them or before the watermark."""
@@ -159,7 +155,7 @@ class Observer:
         if len(asked):
             order = origins.copy()
             order[places] = len(flows) + np.arange(len(asked))
-            flows = joined(flows, _as_flows(asked)).take(order)
+            flows = joined([flows, _as_flows(asked)]).take(order)
             lookups[places] = copied_by_name(asked, LOOKUP)
         flows = np.require(flows, requirements=["C", "A", "W"]).view(ByField)
         times = self.clock.stamp(flows, watermark)

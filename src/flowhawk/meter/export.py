@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from flowhawk.capture.packets import Packets, joined
+from flowhawk.capture.packets import Packets
 from flowhawk.capture.reader import read_captures
 from flowhawk.meter.labels import UNMATCHED, Rule, first_rules
 from flowhawk.meter.meter import PIECE, Meter
 from flowhawk.meter.records import ENDED
 from flowhawk.meter.views import summaries, table
 from flowhawk.schema.features import LABEL
+from flowhawk.schema.records import joined
 from flowhawk.schema.tally import Tally
 
 UNLABELLED = "NeedManualLabel"

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowhawk.capture.packets import NOT_IP, PACKET, Packets, joined
+from flowhawk.capture.packets import NOT_IP, PACKET, Packets
 from flowhawk.meter import engine
 from flowhawk.meter.clock import CLOCK, DISORDER, STAMP, UNKNOWN, stamp_packets
 from flowhawk.meter.dialects import dialect_code
 from flowhawk.meter.records import ENDED
 from flowhawk.meter.table import YOUNG, new_table
 from flowhawk.schema.flow import FLOW, FLOW_LIMIT
+from flowhawk.schema.records import copied, joined
 from flowhawk.schema.tally import Tally
 
 CAPACITY = 220_000
@@ -133,7 +134,7 @@ class Meter:
             # With more to come for this very packet, only the time of the last timer has surely passed.
             behind = 0 if row == count else max(0, int(stamps[row]["now"] - self._control["due"].min()))
             snapshots, ended = self._snapshots[: self._control["snapshots"]], self._ended[: self._control["ended"]]
-            yield Metered(joined([snapshots]), joined([ended]), self._watermark(now), now - behind - LONGEST_STAY)
+            yield Metered(copied(snapshots), copied(ended), self._watermark(now), now - behind - LONGEST_STAY)
         self._report()
 
     def _watermark(self, now: int) -> int:

@@ -10,6 +10,7 @@ from flowhawk.meter.dialects import CIC2017, CIC2018, dialect_code
 from flowhawk.meter.measures import measure
 from flowhawk.schema.features import FEATURES, feature_names
 from flowhawk.schema.flow import ICMP, ICMPV6
+from flowhawk.schema.records import copied
 
 if TYPE_CHECKING:
     import polars as pl
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
 
 def summaries(ended: np.ndarray) -> np.ndarray:
     """FLOW records of the whole flows."""
-    flows = ended["flow"]
-    return flows.view(f"V{flows.itemsize}").copy().view(flows.dtype)
+    return copied(ended["flow"])
 
 
 def table(ended: np.ndarray, dialect: str = "standard", standard_names: bool = False) -> pl.DataFrame:

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowhawk.features.counts import DAY, HOUR
 from flowhawk.model.baseline import SCOPES, Baseline, Habit, paces, scope_keys
-from flowhawk.schema.flow import SECOND, address_text
+from flowhawk.schema.flow import DAY, HOUR, SECOND, address_text
 
 NEAR_MISS = 0.1
 """Flows that score this much are learnt too, since tomorrow they may score a little more."""

@@ -16,6 +16,7 @@ from flowhawk.model.rows import FlowClassifier
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.families import BENIGN, SKIPPED
 from flowhawk.schema.flow import FLOW, LATER, FlowBatch
+from flowhawk.schema.records import copied, joined, plain
 
 if TYPE_CHECKING:
     from flowhawk.model.baseline import Baseline
@@ -56,8 +57,8 @@ class Scored:
         if len(parts) == 1:
             return parts[0]
         layout = max((part.records.dtype for part in parts), key=lambda dtype: dtype.itemsize)
-        records = np.concatenate([_widened(part.records, layout).view(f"V{layout.itemsize}") for part in parts])
-        return Scored(records.view(layout), np.concatenate([part.inputs for part in parts]))
+        records = joined([_widened(part.records, layout) for part in parts])
+        return Scored(records, np.concatenate([part.inputs for part in parts]))
 
 
 def record_layout(columns: int, classes: Sequence[str] = ()) -> np.dtype:
@@ -86,11 +87,6 @@ def _widened(records: np.ndarray, layout: np.dtype) -> np.ndarray:
     for name in set(layout.names or ()) - {"columns"}:
         wide[name] = records[name]
     return wide
-
-
-def _whole(flows: np.ndarray) -> np.ndarray:
-    """FLOW records as plain bytes, which numpy copies ten times faster than it copies field by field."""
-    return flows.view(f"V{FLOW.itemsize}")
 
 
 class Scorer:
@@ -163,7 +159,7 @@ class Scorer:
         _put(records, self._classes, np.full(len(self._classes), np.nan))
         records["row"] = np.arange(first_row, first_row + len(batch))
         if batch.flows is not None:
-            _whole(records["flow"])[:] = _whole(batch.flows)
+            plain(records["flow"])[:] = plain(batch.flows)
         if rows and batch.columns is not None:
             encoded = rows.encode(batch.columns)
             probabilities = rows.probabilities(encoded)
@@ -190,18 +186,17 @@ class Scorer:
         if self.hosts is None:
             return np.empty((len(records), 0), np.float32)
         first = ~is_later(records)
-        return _spread(self.hosts.context.by_target(_flows(records if first.all() else records.compress(first))), first)
+        return _spread(self.hosts.context.by_target(copied(records.compress(first)["flow"])), first)
 
     def score(self, records: np.ndarray, target_view: np.ndarray | None = None) -> Scored:
         """Settle the verdicts of the stream's next records, in place. Further snapshots of a flow get none."""
         if not (first := ~is_later(records)).all():
             scored = self.score(records.compress(first), None if target_view is None else target_view[first])
-            plain = f"V{records.itemsize}"
-            records.view(plain)[first] = scored.records.view(plain)
+            plain(records)[first] = plain(scored.records)
             return Scored(records, _spread(scored.inputs, first))
         scored = Scored(records, np.empty((len(records), 0), np.float32))
         if self.hosts:
-            flows = _flows(records)
+            flows = copied(records["flow"])
             view = self.hosts.context.by_target(flows) if target_view is None else target_view
             scored.inputs, odds = self.hosts.step(flows, view)
             if self._classes:
@@ -240,10 +235,6 @@ def _put(records: np.ndarray, classes: Sequence[str], columns: np.ndarray) -> No
 
 def _doubted(scores: np.ndarray) -> np.ndarray:
     return scores / (scores + DOUBT * (1 - scores))
-
-
-def _flows(records: np.ndarray) -> np.ndarray:
-    return _whole(records["flow"]).copy().view(FLOW)
 
 
 def is_later(records: np.ndarray) -> np.ndarray:

@@ -18,11 +18,11 @@ from flowhawk.alerts.alert import Alert
 from flowhawk.alerts.policy import Policy
 from flowhawk.outputs.outage import Outage
 from flowhawk.outputs.sink import RunInfo, Sink
-from flowhawk.outputs.wording import HOUR, moment
+from flowhawk.outputs.wording import moment
 from flowhawk.schema.addresses import NO_HOSTS, PRIVATE, covered, range_keys
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.files import Files
-from flowhawk.schema.flow import SECOND
+from flowhawk.schema.flow import HOUR, SECOND
 from flowhawk.schema.settings import OutputFile, Positive
 from flowhawk.schema.tally import Tally
 from flowhawk.sources.clock import wall_clock

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from flowhawk.alerts.alert import Alert
 from flowhawk.outputs.timeline import STEPS
-from flowhawk.outputs.wording import DAY, HOUR, MINUTE, moment, short_number
-from flowhawk.schema.flow import SECOND
+from flowhawk.outputs.wording import moment, short_number
+from flowhawk.schema.flow import DAY, HOUR, MINUTE, SECOND
 from flowhawk.schema.text import count_text
 
 MOST_TICKS = 5

@@ -17,9 +17,9 @@ from flowhawk.outputs.digest import Digest
 from flowhawk.outputs.host_names import HostNames
 from flowhawk.outputs.outage import Outage
 from flowhawk.outputs.sink import RunInfo, Sink
-from flowhawk.outputs.wording import MINUTE, SEVERITIES
+from flowhawk.outputs.wording import SEVERITIES
 from flowhawk.schema.errors import InputError
-from flowhawk.schema.flow import SECOND
+from flowhawk.schema.flow import MINUTE, SECOND
 from flowhawk.schema.settings import SECRET, Positive, Text, choice
 from flowhawk.schema.tally import Tally
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowhawk.outputs.wording import DAY, HOUR, LAST_TIME, MINUTE
-from flowhawk.schema.flow import SECOND
+from flowhawk.outputs.wording import LAST_TIME
+from flowhawk.schema.flow import DAY, HOUR, MINUTE, SECOND
 
 STEPS = (
     *(1000 * milliseconds for milliseconds in (1, 5, 10, 50, 100, 500)),

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 from flowhawk.schema import text as amounts
 from flowhawk.schema.flow import ICMP, ICMPV6, SCTP, SECOND, TCP, UDP
 
-MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
 LAST_TIME = 253_402_300_799 * SECOND
 """The end of the year 9999, the last time that Python can format. A damaged file can hold a later one."""
 

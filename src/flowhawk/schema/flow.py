@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 SECOND = 1_000_000
 """Every time and duration is in whole microseconds."""
+MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 
 FLOW_LIMIT = 120 * SECOND
 """In every dialect, a flow holds no packet later than this after its first."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from flowhawk.schema.compiled import kernel
 from flowhawk.schema.flow import FLOW
+from flowhawk.schema.records import copied
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK = 2048  # Records hashed at a time: few enough to stay in the processor's cache.
@@ -33,9 +34,8 @@ def _hash(words: np.ndarray, hashes: np.ndarray) -> None:
 def tie_breaks(flows: np.ndarray) -> np.ndarray:
     """A hash of all fields of each FLOW record, which orders flows that start at the same time."""
     hashes = np.empty(len(flows), "u8")
-    records = flows.view(f"V{FLOW.itemsize}")  # Copied as blocks of bytes, not field by field.
     for first in range(0, len(flows), _BLOCK):
-        _hash(records[first : first + _BLOCK].copy().view("u8").reshape(-1, len(_FIELD_BITS)), hashes[first:])
+        _hash(copied(flows[first : first + _BLOCK]).view("u8").reshape(-1, len(_FIELD_BITS)), hashes[first:])
     return hashes
 
 

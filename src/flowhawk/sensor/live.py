@@ -15,7 +15,7 @@ from flowhawk.engine.loading import make_scorer
 from flowhawk.engine.needs import needs_of
 from flowhawk.engine.outputs import Outputs
 from flowhawk.engine.run import Run
-from flowhawk.engine.stages import Detector
+from flowhawk.engine.stages import Alerter
 from flowhawk.outputs.findings import Findings
 from flowhawk.outputs.live import LiveSink
 from flowhawk.schema.errors import InputError
@@ -46,7 +46,7 @@ class Sensor:
         self.config, self._settings, self._requests = config, settings, requests
         self.tally, self.files, self.outputs = Tally(), Files(), Outputs()
         scorer = make_scorer(config)
-        self.detector = Detector(scorer, self.tally, self.outputs.sinks, config.policy(scorer.names[2:]))
+        self.detector = Alerter(scorer, self.tally, self.outputs.sinks, config.policy(scorer.names[2:]))
         self._setup = Setup(needs_of(scorer), self.tally, config, requests.should_stop)
         self._last_tick, self._heard, self._running_at = 0, False, time.monotonic()
 

@@ -7,18 +7,18 @@ everywhere and before any alert can be late for it.
 from dataclasses import replace
 
 from flowhawk.engine.run import Run
-from flowhawk.engine.stages import Detector
+from flowhawk.engine.stages import Alerter
 from flowhawk.schema.tally import Tally
 from flowhawk.sources.captures import Captures
 from flowhawk.sources.finding import DEMO_CAPTURE
 from flowhawk.sources.source import Setup, Source
 
 
-def warm_up(source: Source, detector: Detector, setup: Setup) -> None:
+def warm_up(source: Source, detector: Alerter, setup: Setup) -> None:
     """The detector is left with no history."""
     source.warm_up()
     tally = Tally()
-    trial = Detector(detector.scorer, tally, [], setup.config.policy(detector.scorer.names[2:]))
+    trial = Alerter(detector.scorer, tally, [], setup.config.policy(detector.scorer.names[2:]))
     Run(trial).read(Captures([DEMO_CAPTURE], replace(setup, tally=tally), gather=0).read(), in_order=True)
     trial.end_timeline()
     detector.restore({})  # The two share a scorer.

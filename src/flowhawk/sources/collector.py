@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flowhawk.capture.packets import joined
 from flowhawk.exports.decoder import ExportDecoder
 from flowhawk.exports.memory import LOST_DATAGRAMS, REASONS
 from flowhawk.exports.pairing import LIVE_WAIT, Pairing
@@ -12,6 +11,7 @@ from flowhawk.exports.receiver import Receiver
 from flowhawk.meter.rules import FLOW_LIMIT
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.flow import FlowBatch
+from flowhawk.schema.records import joined
 from flowhawk.schema.settings import listen_address
 from flowhawk.sources.clock import LogTime, StreamClock, wall_clock
 from flowhawk.sources.source import Reading, Setup, Source, State

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from flowhawk.capture.names.reader import NameReader
-from flowhawk.capture.packets import Packets, joined
+from flowhawk.capture.packets import Packets
 from flowhawk.meter import views
 from flowhawk.meter.dialects import DIALECTS
 from flowhawk.meter.meter import Meter, Metered
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.flow import LATER, FlowBatch
 from flowhawk.schema.order import start_order
+from flowhawk.schema.records import joined
 from flowhawk.sources.source import Needs, Reading, Setup
 
 END_OF_TIME = 1 << 62

@@ -15,6 +15,8 @@ import pyarrow as pa
 from pyspark.serializers import CPickleSerializer
 from pyspark.sql import DataFrame, SparkSession
 
+from flowhawk.schema.records import plain
+
 BLOCK_BYTES = 2 << 20
 GATHER_BYTES = 16 << 20
 """Records wait until there are this many bytes of them, so that each partition's block is worth sending."""
@@ -139,11 +141,6 @@ class Router:
             dealt = np.split(records.take(np.argsort(parts, kind="stable")), np.cumsum(np.bincount(parts))[:-1])
             for part, share in enumerate(dealt):
                 yield from sent(self._channel, part, share)
-
-
-def plain(records: np.ndarray) -> np.ndarray:
-    """Records as runs of bytes, which numpy copies many times faster than fields."""
-    return records.view(f"V{records.itemsize}")
 
 
 def report(value: object, rank: int = 0) -> Block:

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from flowhawk.alerts.alert import Alert
 from flowhawk.alerts.policy import Policy
-from flowhawk.engine.stages import Detector
+from flowhawk.engine.stages import Alerter
 from flowhawk.model.scorer import Scored, Scorer
 from flowhawk.outputs.findings import Findings
 from flowhawk.schema.flow import SNAPSHOT_AFTER
@@ -51,7 +51,7 @@ def detected(blocks: DataFrame, scorer: Callable[[], Scorer], layout: np.dtype, 
     def detect(scored: Blocks, names: Blocks) -> Blocks:
         tally, raised = Tally(), Raised()
         raised.policy(policy)
-        detector = Detector(scorer(), tally, [raised], policy)
+        detector = Alerter(scorer(), tally, [raised], policy)
         coming = NamesInOrder.of_sorted(map(unwrapped, in_turn(names, envelope_layout(NAME))))
         for envelopes in in_turn(scored, layout):
             records = unwrapped(envelopes)

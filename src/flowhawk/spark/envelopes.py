@@ -6,7 +6,8 @@ from operator import itemgetter
 import numpy as np
 
 from flowhawk.schema.order import tie_breaks
-from flowhawk.spark.blocks import Block, plain, records_in
+from flowhawk.schema.records import copied, plain
+from flowhawk.spark.blocks import Block, records_in
 from flowhawk.tables.sorting import sort_records
 
 TURN = ("time", "tie", "place")
@@ -32,7 +33,7 @@ def wrapped(records: np.ndarray, turn: Iterable[np.ndarray | int], numbers: np.n
 
 
 def unwrapped(envelopes: np.ndarray) -> np.ndarray:
-    return plain(envelopes["record"]).copy().view(envelopes.dtype["record"])
+    return copied(envelopes["record"])
 
 
 def turn_of(envelopes: np.ndarray) -> list[np.ndarray]:

@@ -15,8 +15,9 @@ from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
 from flowhawk.schema.flow import FLOW
+from flowhawk.schema.records import plain
 from flowhawk.schema.tally import Tally
-from flowhawk.spark.blocks import Block, Blocks, for_each, plain, records_in, report, reports, sent, without_reports
+from flowhawk.spark.blocks import Block, Blocks, for_each, records_in, report, reports, sent, without_reports
 from flowhawk.spark.places import rename
 from flowhawk.spark.splitting import add_tally, split_if_possible
 from flowhawk.spark.store import Store

@@ -18,11 +18,12 @@ from pyspark.sql import DataFrame
 from flowhawk.capture.capture_file import read_chunks
 from flowhawk.capture.decoder import Decoder
 from flowhawk.capture.names.reader import NameReader
-from flowhawk.capture.packets import FRAME, NOT_IP, PACKET, USABLE, Packets, joined
+from flowhawk.capture.packets import FRAME, NOT_IP, PACKET, USABLE, Packets
 from flowhawk.capture.reader import CHUNK, first_time, read_captures
 from flowhawk.features.counts import keyed
 from flowhawk.meter.clock import CLOCK, STAMP, UNKNOWN, stamp_packets
 from flowhawk.schema.flow import ICMP, ICMPV6, SCTP, TCP, UDP
+from flowhawk.schema.records import joined
 from flowhawk.schema.tally import Tally
 from flowhawk.spark.blocks import Block, Blocks, Router, UnsplittableError, for_each, report, stage
 from flowhawk.spark.detecting import NameSender

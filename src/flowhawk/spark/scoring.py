@@ -27,11 +27,12 @@ from flowhawk.outputs.host_counts import HostCounts
 from flowhawk.outputs.report import HOST_CAPACITY
 from flowhawk.outputs.timeline import Timeline
 from flowhawk.schema.flow import FLOW, FlowBatch
+from flowhawk.schema.records import plain
 from flowhawk.schema.tally import Tally
 from flowhawk.sources.packets import Metering
 from flowhawk.sources.source import Setup
 from flowhawk.sources.tables import table_readings
-from flowhawk.spark.blocks import Block, Blocks, Router, plain, report, sent, stage
+from flowhawk.spark.blocks import Block, Blocks, Router, report, sent, stage
 from flowhawk.spark.detecting import SCORED, detected
 from flowhawk.spark.envelopes import PIECE_BITS, by_start, envelope_layout, in_turn, turn_of, unwrapped, wrapped
 from flowhawk.tables.table import Table

@@ -50,7 +50,7 @@ def _sorted(frames: Iterable[pl.DataFrame]) -> Iterator[np.ndarray]:
             places, which = np.unique(narrow["text"], return_inverse=True)
             distinct = np.zeros(len(places), NAME)
             distinct["name"] = [_text(texts, place) for place in places.tolist()]
-            records = distinct.view(f"V{NAME.itemsize}").take(which).view(NAME)
+            records = distinct.take(which)
             records[_FIELDS] = narrow[_FIELDS]
             yield records
 

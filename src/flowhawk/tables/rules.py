@@ -10,13 +10,13 @@ import polars as pl
 from flowhawk.meter.labels import Ports, Rule
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.features import name_key
-from flowhawk.schema.flow import SECOND, address_range
+from flowhawk.schema.flow import DAY, MINUTE, SECOND, address_range
 from flowhawk.tables.cells import PROTOCOLS, Style
 from flowhawk.tables.delimited import DelimitedSource
 from flowhawk.tables.foreign import foreign_cause
 from flowhawk.tables.header import SEPARATORS, Header, Layout, split
 from flowhawk.tables.lines import read_head
-from flowhawk.tables.spellings import DAY, MINUTE, time_parts
+from flowhawk.tables.spellings import time_parts
 
 MAX_BYTES = 1 << 20
 

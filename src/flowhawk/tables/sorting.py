@@ -10,6 +10,7 @@ import numpy as np
 
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.order import tie_breaks
+from flowhawk.schema.records import joined, plain
 
 RUN_BYTES = 64 << 20
 """Records are sorted in memory this much at a time."""
@@ -61,7 +62,7 @@ def _runs(batches: Iterable[np.ndarray], size: int) -> Iterator[tuple[np.ndarray
                 yield buffer, False
                 held = 0
             part, batch = batch[: len(buffer) - held], batch[len(buffer) - held :]
-            _whole(buffer)[held : held + len(part)] = _whole(part)
+            plain(buffer)[held : held + len(part)] = plain(part)
             held += len(part)
         yield batch, False
     if buffer is not None:
@@ -77,15 +78,10 @@ def on_disk() -> Iterator[None]:
         raise InputError(f"{folder}: {error.strerror} while sorting flows; set TMPDIR to another folder") from error
 
 
-def _whole(records: np.ndarray) -> np.ndarray:
-    """As blocks of bytes, which numpy copies many times faster than fields."""
-    return records.view(f"V{records.itemsize}")
-
-
 def _sorted(records: np.ndarray, keys: Keys) -> Iterator[np.ndarray]:
     order = _order(records, keys)
     for first in range(0, len(order), BATCH_RECORDS):
-        yield _whole(records).take(order[first : first + BATCH_RECORDS]).view(records.dtype)
+        yield records.take(order[first : first + BATCH_RECORDS])
 
 
 def _order(records: np.ndarray, keys: Keys) -> np.ndarray:
@@ -100,18 +96,12 @@ def _order(records: np.ndarray, keys: Keys) -> np.ndarray:
         tied = continues | np.append(equal, False)
         places, groups = places[tied], np.cumsum(~continues[tied])
         rows = order[places]
-        values = (
-            key(records)[rows] if 2 * len(rows) > len(order) else key(_whole(records).take(rows).view(records.dtype))
-        )
+        values = key(records)[rows] if 2 * len(rows) > len(order) else key(records.take(rows))
         # numpy's unstable sorts are several times faster than lexsort, and each number here ends in its place.
         ranks = np.unique(values, return_inverse=True)[1]
         ranks, moves = np.divmod(np.sort((groups * len(rows) + ranks) * len(rows) + np.arange(len(rows))), len(rows))
         order[places], equal = rows[moves], np.diff(ranks) == 0
     return order
-
-
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    return np.concatenate([_whole(part) for part in parts]).view(parts[0].dtype)
 
 
 @dataclass
@@ -136,7 +126,7 @@ class _Run:
             self.file.seek(self.offset)
             self.offset += self.file.readinto(more.view("u1").data)  # type: ignore[attr-defined]
             self.left -= len(more)
-            self.front = _joined([self.front, more])
+            self.front = joined([self.front, more])
 
     def last_key(self, keys: Keys) -> tuple[np.integer, ...]:
         return tuple(key(self.front[-1:])[0] for key in keys)
@@ -160,13 +150,13 @@ def _merged(runs: list[_Run], budget: int, keys: Keys) -> Iterator[np.ndarray]:
         for run in runs:
             run.fill(size)
         if not any(run.left for run in runs):
-            yield from _sorted(_joined([*ready, *(run.front for run in runs)]), keys)
+            yield from _sorted(joined([*ready, *(run.front for run in runs)]), keys)
             return
         # Nothing that is still on disk comes before the smallest of the last keys in memory.
         safe = min(run.last_key(keys) for run in runs if run.left)
-        ready.append(_joined([run.take_until(safe, keys) for run in runs]))
+        ready.append(joined([run.take_until(safe, keys) for run in runs]))
         if sum(map(len, ready)) >= min(
             BATCH_RECORDS // 2, size * len(runs)
         ):  # Runs that do not overlap give little at a time.
-            yield from _sorted(_joined(ready), keys)
+            yield from _sorted(joined(ready), keys)
             ready = []

@@ -6,10 +6,9 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from flowhawk.schema.flow import SECOND
+from flowhawk.schema.flow import DAY, HOUR, MINUTE, SECOND
 from flowhawk.tables.cells import as_text
 
-MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
 READINGS = ("day_first", "month_first")
 
 _LAST_TIME = 7_258_118_400 * SECOND  # The year 2200. Later ones are faults, and would overflow others' calendars.

@@ -12,9 +12,9 @@ import polars as pl
 
 from flowhawk.schema.columns import TIME
 from flowhawk.schema.errors import InputError
-from flowhawk.schema.flow import SECOND
+from flowhawk.schema.flow import DAY, HOUR, MINUTE, SECOND
 from flowhawk.schema.tally import Tally
-from flowhawk.tables.spellings import DAY, HOUR, MINUTE, READINGS, plain_seconds, time_parts
+from flowhawk.tables.spellings import READINGS, plain_seconds, time_parts
 
 BAD_TIME = "rows without a readable time"
 DATE_ORDERS = {"dmy": "day_first", "day-first": "day_first", "mdy": "month_first", "month-first": "month_first"}

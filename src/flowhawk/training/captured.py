@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from flowhawk.capture.packets import joined
 from flowhawk.capture.reader import read_captures
 from flowhawk.meter import views
 from flowhawk.meter.meter import Meter
 from flowhawk.meter.records import ENDED
 from flowhawk.schema.flow import FLOW, FlowBatch
+from flowhawk.schema.records import joined
 from flowhawk.schema.tally import Tally
 from flowhawk.tables.source import Progress
 from flowhawk.tables.table import Table

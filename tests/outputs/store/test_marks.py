@@ -5,9 +5,8 @@ from flowhawk.alerts.policy import Policy
 from flowhawk.outputs.store import database
 from flowhawk.outputs.store.listing import since_time
 from flowhawk.outputs.store.marks import marks, set_handled, set_status
-from flowhawk.outputs.wording import DAY, HOUR
 from flowhawk.schema.errors import InputError
-from flowhawk.schema.flow import SECOND, UDP
+from flowhawk.schema.flow import DAY, HOUR, SECOND, UDP
 from tests.outputs.builders import NOON, alert, by_host, flows, tally
 from tests.outputs.store.builders import reading, store, store_sink, stored_ids
 

@@ -15,10 +15,9 @@ from flowhawk.alerts.stories import Stories
 from flowhawk.outputs.store import database, pending
 from flowhawk.outputs.store.activity import ALL_TRAFFIC
 from flowhawk.outputs.store.sink import EVICTED, UNSTORED
-from flowhawk.outputs.wording import DAY, MINUTE
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.families import ALERT_FAMILIES
-from flowhawk.schema.flow import SECOND
+from flowhawk.schema.flow import DAY, MINUTE, SECOND
 from flowhawk.schema.names import ANSWER, HOST_NAME
 from flowhawk.schema.tally import DROPPED
 from tests.outputs.builders import HOSTILE, NOON, alert, by_host, flows, name_records, suspect, tally

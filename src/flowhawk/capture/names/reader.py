@@ -13,10 +13,11 @@ from flowhawk.capture.names.http import parse_http
 from flowhawk.capture.names.text import NAME_BYTES, UNFINISHED
 from flowhawk.capture.names.tls import parse_tls
 from flowhawk.capture.octets import big16, big32, copy_bytes
-from flowhawk.capture.packets import USABLE, Packets, joined
+from flowhawk.capture.packets import USABLE, Packets
 from flowhawk.schema.compiled import Record, inlined, kernel
 from flowhawk.schema.flow import TCP, UDP
 from flowhawk.schema.names import NAME
+from flowhawk.schema.records import copied
 from flowhawk.schema.tally import Tally
 
 LONGEST_MESSAGE = 4096
@@ -50,7 +51,7 @@ class NameReader:
             if cut:
                 self._tally.note("the snap length cuts off some DNS, TLS or HTTP names, so their flows may lack a name")
             if count:
-                yield joined([self._found[:count]]).view(NAME)
+                yield copied(self._found[:count]).view(NAME)
             if row == len(packets):
                 return
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from flowhawk.outputs.host_counts import address_hash, hashes_of
-from flowhawk.outputs.wording import LAST_TIME, MINUTE
-from flowhawk.schema.flow import LATER
+from flowhawk.outputs.wording import LAST_TIME
+from flowhawk.schema.flow import LATER, MINUTE
 
 MOST_WATCHED = 512
 MOST_WAITING = 300_000

@@ -4,8 +4,7 @@ from collections import deque
 from dataclasses import dataclass, replace
 
 from flowhawk.outputs import coverage
-from flowhawk.outputs.wording import DAY, MINUTE
-from flowhawk.schema.flow import SECOND
+from flowhawk.schema.flow import DAY, MINUTE, SECOND
 from flowhawk.schema.tally import DROPPED, Tally
 
 HEARTBEAT = 5 * SECOND

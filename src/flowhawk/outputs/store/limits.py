@@ -3,7 +3,7 @@
 import sqlite3
 
 from flowhawk.outputs.store.writing import remove_incidents
-from flowhawk.outputs.wording import DAY
+from flowhawk.schema.flow import DAY
 
 DAYS, MEGABYTES = 90, 500
 SUSPECT_DAYS = 14

@@ -10,9 +10,9 @@ from typing import Any, TextIO
 from flowhawk.outputs.screen import Line, message, show
 from flowhawk.outputs.store.reading import Reader, Stored
 from flowhawk.outputs.terminal import SEVERITY_STYLES
-from flowhawk.outputs.wording import DAY, HOUR, MINUTE, SEVERITIES, moment, time_text
+from flowhawk.outputs.wording import SEVERITIES, moment, time_text
 from flowhawk.schema.errors import InputError
-from flowhawk.schema.flow import SECOND
+from flowhawk.schema.flow import DAY, HOUR, MINUTE, SECOND
 from flowhawk.schema.settings import network
 
 _UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}

@@ -13,7 +13,8 @@ from flowhawk.alerts.stories import STEPS_PER_SIGN, Story, steps_of, story_of
 from flowhawk.outputs.store.health import Health
 from flowhawk.outputs.store.records import alert_from, from_json
 from flowhawk.outputs.store.terms import term_range
-from flowhawk.outputs.wording import MINUTE, printable
+from flowhawk.outputs.wording import printable
+from flowhawk.schema.flow import MINUTE
 
 MOST_LINKED = 256
 MOST_NAMESAKES = 20

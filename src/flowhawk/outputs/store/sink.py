@@ -20,8 +20,9 @@ from flowhawk.outputs.store.activity import SUM_AT, Activity, put_activity
 from flowhawk.outputs.store.health import HEARTBEAT, Health, Rates
 from flowhawk.outputs.store.marks import marks
 from flowhawk.outputs.store.pending import Pending
-from flowhawk.outputs.wording import MINUTE, printable
+from flowhawk.outputs.wording import printable
 from flowhawk.schema.errors import InputError
+from flowhawk.schema.flow import MINUTE
 from flowhawk.schema.settings import Count
 from flowhawk.schema.tally import Tally
 from flowhawk.schema.text import some_text
