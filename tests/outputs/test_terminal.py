@@ -235,3 +235,11 @@ def test_the_live_view_has_rates_drops_hosts_and_alerts(capsys, monkeypatch):
     sink.close(tally())
     for expected in "12.3k", "678", "198.51.100.5", "4,321", "probed 1,000 ports":
         assert expected in view
+
+
+def test_an_incident_from_an_earlier_run_is_said_to_be_one(capsys):
+    sink = TerminalSink()
+    for told in alert(incident=1), alert(incident=1, update=1), alert(incident=2, update=3, status="closed"):
+        sink.alert(told)
+    sink.close(tally(files=1))
+    assert "1 incident began in an earlier run.\n" in capsys.readouterr().out

@@ -19,7 +19,8 @@ class Phrases:
     """An incident's totals in words."""
 
     def __init__(self, totals: Totals) -> None:
-        counts, protocol = totals.counts, "UDP " if totals.most("udp") else ""
+        counts = totals.counts
+        protocol = "UDP " if counts["udp"] and not counts["tcp"] else ""
         self.source, self.target = hosts_text(totals.sources, "source"), hosts_text(totals.targets, "host")
         listed = " and ".join(map(str, sorted(totals.ports.most().tolist())))
         ports = count_text(len(totals.ports), f"{protocol}port")

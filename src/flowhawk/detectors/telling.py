@@ -57,7 +57,9 @@ def tell(incident: Incident, closing: bool, detector: Detector, naming: Naming) 
         incident.explained = reasons(site.scorer, incident.family, incident.sample)
         incident.explained_at = totals.counts["flows"]
 
-    signature, names = described.signature, domain_names(totals)
+    # A few flows of a scan or a flood may happen to bear a name, which says nothing about the attack.
+    is_named = detector.has_controllers or 2 * totals.domains.busiest["count"].sum() > totals.known
+    signature, names = described.signature, domain_names(totals) if is_named else ()
     sources, targets = totals.sources.most(KEPT), totals.targets.most(KEPT)
     culprits = detector.culprits(incident)
     # A crowd of sources that never completed a handshake may be forged.

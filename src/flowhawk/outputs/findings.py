@@ -40,6 +40,8 @@ class Findings(Sink):
         """By family."""
         self.unaddressed = 0
         """Scored rows that had no addresses or times, and so could not be part of an incident."""
+        self.continued = 0
+        """Incidents that began in an earlier run with the same state."""
         self.host_names, self._stories, self._policy = HostNames(), Stories(), Policy()
         self._keep = keep
         self._latest: dict[int, Alert] = {}
@@ -60,9 +62,11 @@ class Findings(Sink):
             self._suspects = {kept.id: kept for kept in self.suspects()}
 
     def alert(self, alert: Alert) -> None:
-        # An incident may have begun in an earlier run, and more evidence can change its family.
+        # More evidence can change an incident's family.
         if earlier := self._open.pop(alert.incident, None):
             self.incident_counts -= Counter([earlier])
+        elif alert.update:
+            self.continued += 1
         self.incident_counts[alert.family] += 1
         if alert.status == "open":
             self._open[alert.incident] = alert.family
@@ -136,7 +140,10 @@ class Findings(Sink):
         return bool(self.scored) and not (found or unread_warning(tally) or hidden(tally) or tally.notes)
 
     def caveat(self) -> str:
-        if not self.unaddressed:
-            return ""
-        rows = count_text(self.unaddressed, "row")
-        return f"{rows} had no addresses or no times. Such rows get verdicts, but cannot be grouped into incidents."
+        rows, incidents = count_text(self.unaddressed, "row"), count_text(self.continued, "incident")
+        sentences = {
+            f"{incidents} began in an earlier run.": self.continued,
+            f"{rows} had no addresses or no times.": self.unaddressed,
+            "Such rows get verdicts, but cannot be grouped into incidents.": self.unaddressed,
+        }
+        return " ".join(sentence for sentence, count in sentences.items() if count)

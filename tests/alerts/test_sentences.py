@@ -1,0 +1,15 @@
+from tests.detectors.builders import datagrams, every, flagged, hellos, refused, the_incident
+
+PROBES = refused(every(0.1, 300), dport=range(1, 301))
+
+
+def test_ports_are_called_udp_only_if_all_are():
+    udp = flagged(datagrams(every(0.01, 400), dport=range(301, 701)), "scan")
+    assert "400 UDP ports" in the_incident(udp).message
+    assert "700 ports" in the_incident(udp, flagged(PROBES, "scan")).message
+
+
+def test_a_name_that_few_of_a_scans_flows_bear_is_left_out():
+    scan = flagged(PROBES, "scan")
+    assert the_incident(scan, hellos(PROBES[-5:], "www.example.com")).names == ()
+    assert the_incident(scan, hellos(PROBES, "www.example.com")).names == ("example.com",)
