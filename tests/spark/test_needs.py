@@ -51,7 +51,8 @@ def test_with_a_silent_port(spark_installed):
     [
         (["--spark", "localhost:7077"], "is not a master"),
         (["--spark", "local", "--follow"], "--spark reads files"),
-        (["--spark", "local", "--evidence", "packets"], "--evidence needs every packet"),
+        (["--spark", "local", "--evidence", "packets"], "evidence needs one process"),
+        (["--spark", "local", "--state", "kept"], "state needs one process"),
         (["--spark", "local", "--verdicts", "-"], "must be a file"),
         (["--spark", "local", "missing.pcap"], "no such file"),
     ],

@@ -82,8 +82,6 @@ def detect(
     live = {name: target for name in LIVE_SOURCES if (target := listed.pop(name, None))}
     if sources and live:
         raise InputError(f"give sources or --{next(iter(live))}, not both")
-    if probabilities and spark:
-        raise InputError("--probabilities does not go with --spark")
     options: dict[str, Any] = dict(
         config=config,
         allow=allow or (),
@@ -163,8 +161,6 @@ def _is_piped(sources: list[str]) -> bool:
 def _on_spark(master: str, sources: list[str], follow: bool, config: str | None, **options: Any) -> Findings:
     if follow or not sources or _is_piped(sources) or options["metrics"]:
         raise InputError("--spark reads files; it does not go with --interface, --follow, --metrics or a pipe")
-    if options["state"]:
-        raise InputError("--state keeps one machine's history; leave it out, or leave out --spark")
     from flowhawk.spark.detect import detect
 
     return detect(master, sources, file=config, **options)

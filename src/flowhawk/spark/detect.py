@@ -43,6 +43,8 @@ from flowhawk.tables.name_log import name_frames
 from flowhawk.tables.name_records import as_records
 from flowhawk.tables.reader import open_contents
 
+ONE_PROCESS_ONLY = ("evidence", "eve_flows", "probabilities", "state")
+
 
 def detect(master: str, sources: Sequence[Name], verdicts: Name | None = None, **options: Any) -> Findings:
     """`options` are those of `engine.config.settings`. The results are shown as a run on one machine shows them."""
@@ -51,9 +53,9 @@ def detect(master: str, sources: Sequence[Name], verdicts: Name | None = None, *
         options |= {name: store.small_input(options.get(name)) for name in ("file", "model", "baseline")}
         options |= {name: store.small_output(options.get(name)) for name in ("eve", "report")}
         config = settings(**options)
-        if config.evidence or config.outputs.get("eve_flows"):
-            unfit = "--evidence" if config.evidence else "eve_flows"
-            raise InputError(f"{unfit} needs every packet in one process; leave it out, or leave out --spark")
+        for name in ONE_PROCESS_ONLY:
+            if getattr(config, name, None) or config.outputs.get(name):
+                raise InputError(f"the setting {name} needs one process; leave it out, or leave out --spark")
         verdicts = verdicts or config.outputs.get("verdicts")
         batch = Batch(inputs, config.without("verdicts"))
         rename(batch.tally, store.prefixes)
