@@ -1,19 +1,24 @@
 """The run loop. Files, pipes, interfaces and followed logs all come through it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
-from typing import Any
+from contextlib import closing
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from flowhawk.capture.packets import Packets
 from flowhawk.engine.input_order import InputOrder
+from flowhawk.engine.read_ahead import ahead
 from flowhawk.engine.stages import Stage
-from flowhawk.model.scorer import SKIPPED_CODE
+from flowhawk.model.scorer import SKIPPED_CODE, Scored
 from flowhawk.schema.flow import SNAPSHOT_AFTER
 from flowhawk.schema.order import start_order
 from flowhawk.sources.source import Reading
 from flowhawk.tables.sorting import sort_records
+
+if TYPE_CHECKING:
+    from flowhawk.tables.name_order import NamesInOrder
 
 
 class Run:
@@ -103,22 +108,28 @@ class Run:
                     return
 
         names = NamesInOrder(chain.from_iterable(frames))
-        for records in sort_records(backlog()):
-            if self._stop():
-                return
-            newest = int(records["flow"]["start"][-1])
-            for batch in names.until(newest + SNAPSHOT_AFTER):
-                stage.names(batch)
-            stage.add(records, newest)
-            if self._order:
-                self._order.settle(records)
-            else:
-                stage.verdicts(records)
-            self._attend(Reading())
+        in_order = sort_records(backlog())
+        # The first batch comes when all is read. The thread that read is then free to score the batches.
+        with closing(ahead(map(stage.scorer.score, chain([*islice(in_order, 1)], in_order)))) as batches:
+            for scored in batches:
+                if self._stop():
+                    return
+                self._review(scored, names)
         for batch in names.until():
             stage.names(batch)
         self.settled = True
         self._pass_on(Reading(watermark=last.watermark))
+
+    def _review(self, scored: Scored, names: "NamesInOrder") -> None:
+        newest = int(scored.records["flow"]["start"][-1])
+        for batch in names.until(newest + SNAPSHOT_AFTER):
+            self._stage.names(batch)
+        self._stage.review(scored, newest)
+        if self._order:
+            self._order.settle(scored.records)
+        else:
+            self._stage.verdicts(scored.records)
+        self._attend(Reading())
 
     def _timed(self, reading: Reading) -> np.ndarray | None:
         """The records that go on to be scored in order of time. The verdicts on the others are final."""

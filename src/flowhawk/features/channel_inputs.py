@@ -31,7 +31,7 @@ SETTING = np.dtype(
         ("cloud", "?"),
     ]
 )
-"""Where a channel stands in its site."""
+"""A channel's setting: what the site knows of its destination and its source, apart from the calls themselves."""
 
 Measure = Callable[[np.ndarray], np.ndarray]
 

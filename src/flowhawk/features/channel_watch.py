@@ -1,4 +1,4 @@
-"""Picks the flows that make channels, and sets each channel that is due a score in its site."""
+"""Picks the flows that make channels, and finds the setting of each channel that is due a score."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,8 +20,8 @@ HOUSEKEEPING = (53, 67, 68, 123, 137, 138, 161, 162, 514, 546, 547, 1900, 5351, 
 KEEP_ALIVE = 2
 """A snapshot of an open connection with no more payload than this is not a call."""
 LASTING, RIVALS_OF_LASTING = HOUR, 10
-"""A channel that has lasted this long is held to the threshold of a site with this many rivals at most. Without that,
-no bot would pass in a site of a thousand hosts."""
+"""A channel that has lasted this long is held to the threshold of a small site, in which only this many other hosts
+call unlisted places. Without that, no bot would pass in a site of a thousand hosts."""
 
 
 class Watched(NamedTuple):
@@ -47,8 +47,8 @@ class ChannelWatch:
         flows, times = traffic.flows, traffic.times
         tcp, udp = flows["protocol"] == f.TCP, flows["protocol"] == f.UDP
         # A connection that is accepted and says nothing is a health check, and can carry no command.
-        knocks = traffic.opens & (flows["fwd_flags"] & f.SYN != 0) & (flows["bwd_flags"] & f.SYN == 0)
-        carries = knocks | (flows["fwd_bytes"] + flows["bwd_bytes"] > KEEP_ALIVE)
+        unaccepted = traffic.opens & (flows["fwd_flags"] & f.SYN != 0) & (flows["bwd_flags"] & f.SYN == 0)
+        carries = unaccepted | (flows["fwd_bytes"] + flows["bwd_bytes"] > KEEP_ALIVE)
         chosen = (
             eligible
             & traffic.calls
@@ -57,9 +57,8 @@ class ChannelWatch:
             & (tcp | (udp & ~np.isin(flows["dport"], HOUSEKEEPING)))
         )
         services = traffic.login
-        chosen &= (services == 0) | (
-            (services == SSH_LOGIN) & traffic.outbound
-        )  # Mail and file clients poll by design.
+        # Mail and file clients poll by design.
+        chosen &= (services == 0) | ((services == SSH_LOGIN) & traffic.outbound)
         rows = np.flatnonzero(chosen)
         keys = keyed(traffic.source, traffic.destination, traffic.port) * chosen
         others, ages = self._others(traffic.destination, traffic, chosen)

@@ -13,7 +13,7 @@ from flowhawk.schema.names import ANSWER, HTTP_HOST, NAME, QUESTION, SERVER_NAME
 MENTION = np.dtype(
     [*((name, NAME[name]) for name in NAME.names or () if name != "name"), ("domain", DOMAIN)], align=True
 )
-"""A NAME record whose name has been described."""
+"""One sighting of a name in the traffic: a NAME record, with a DOMAIN record in place of the name's text."""
 MEMORY = 2 * DAY
 SLOTS = 1 << 17
 

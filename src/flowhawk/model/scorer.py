@@ -28,8 +28,9 @@ MAX_FAMILIES = 254
 OTHER_NETWORK = 0.15
 """Where the flow classifier gives rows this mean chance of being from another network, the host model decides alone."""
 DOUBT = 99
-"""One part's odds are divided by this where the other, which knows the traffic better, sees no attack. That is the flow
-classifier on tables that it knows for its own, and otherwise a host model that was trained on many networks."""
+"""When the flow classifier and the host model disagree, the attack's odds are divided by this if the better informed of
+the two sees no attack. On a table like those it was trained on, that is the flow classifier; otherwise it is the host
+model, if that was trained on many networks."""
 BEYOND_DOUBT = 0.998
 """A family that the flow classifier is this sure of stands, since the table may be a sample with little history."""
 

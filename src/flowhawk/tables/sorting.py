@@ -14,7 +14,7 @@ from flowhawk.schema.records import joined, plain
 
 RUN_BYTES = 64 << 20
 """Records are sorted in memory this much at a time."""
-BATCH_RECORDS = 1 << 15
+BATCH_RECORDS = 1 << 14
 _MOST_SORTED = 1 << 20
 """`_order` packs three numbers below a run's length into 63 bits, with room for a merge of such runs."""
 
@@ -79,9 +79,8 @@ def on_disk() -> Iterator[None]:
 
 
 def _sorted(records: np.ndarray, keys: Keys) -> Iterator[np.ndarray]:
-    order = _order(records, keys)
-    for first in range(0, len(order), BATCH_RECORDS):
-        yield records.take(order[first : first + BATCH_RECORDS])
+    if len(records):
+        yield from map(records.take, np.array_split(_order(records, keys), -(-len(records) // BATCH_RECORDS)))
 
 
 def _order(records: np.ndarray, keys: Keys) -> np.ndarray:
@@ -155,8 +154,7 @@ def _merged(runs: list[_Run], budget: int, keys: Keys) -> Iterator[np.ndarray]:
         # Nothing that is still on disk comes before the smallest of the last keys in memory.
         safe = min(run.last_key(keys) for run in runs if run.left)
         ready.append(joined([run.take_until(safe, keys) for run in runs]))
-        if sum(map(len, ready)) >= min(
-            BATCH_RECORDS // 2, size * len(runs)
-        ):  # Runs that do not overlap give little at a time.
+        # Runs that do not overlap give little at a time, so their records wait until they make a batch.
+        if sum(map(len, ready)) >= min(BATCH_RECORDS, size * len(runs)):
             yield from _sorted(joined(ready), keys)
             ready = []
