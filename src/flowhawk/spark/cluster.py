@@ -121,7 +121,7 @@ class Cluster:
     def _failure(self, error: BaseException) -> str:
         if missing := re.search(r"No module named '(\w+)|Cannot run program", str(error)):
             lacking = f"lack {missing[1]}" if missing[1] else f"have no {os.environ['PYSPARK_PYTHON']}"
-            return f"the workers {lacking}: pip install 'flowhawk[spark,train]' on each, and set PYSPARK_PYTHON"
+            return f"the workers {lacking}: on each, pip install '.[spark,train]' in a clone, and set PYSPARK_PYTHON"
         found = _ANY.search(str(error))
         cause = found[1] if found else str(error).strip().partition("\n")[0]
         if self._log:
