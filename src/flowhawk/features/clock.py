@@ -12,7 +12,7 @@ CONVINCING = 64
 """After this many such flows in a row, their clock is taken to have been set back, and time goes on from there."""
 
 _CLOCK = np.dtype([("latest", "i8"), ("shift", "i8"), ("behind", "i8"), ("started", "i8"), ("left", "i8", 2)])
-"""`latest` is the newest start so far, and `shift` is added to it so that time never runs backwards. `behind` counts the
+"""`latest` is the newest start so far, and `shift` is added so that time never runs backwards. `behind` counts the
 flows in a row that lay far behind. When time is set back, `left` keeps the `latest` and the `shift` from before."""
 
 
