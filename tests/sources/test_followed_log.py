@@ -1,7 +1,8 @@
 """A followed log must give the incidents that the same log gives as a file."""
 
 import json
-from itertools import chain
+import time
+from itertools import chain, takewhile
 
 import pytest
 
@@ -88,3 +89,43 @@ def test_names_come_from_suricatas_own_records(follow, tmp_path):
     records = [{"event_type": "stats"}, ends | {"event_type": "tls", "proto": "TCP", "tls": {"sni": "a.example"}}]
     log = tmp_path / "eve.json"
     assert follow(log, [(log, [json.dumps(record) + "\n"]) for record in records]).heard == [b"a.example"]
+
+
+NFDUMP_HEADER = "ts,td,sa,da,sp,dp,pr,flg,ipkt,ibyt\n"
+
+
+def nfdump_scan(ports):
+    """Each refusal comes in the line before its probe, so a piece may end between the two."""
+    for port in ports:
+        start = f"2026-03-01 10:00:{port / 10:06.3f},0.000"
+        yield f"{start},192.0.2.1,{SCANNER},{port},40000,TCP,.A.R..,1,40\n"
+        yield f"{start},{SCANNER},192.0.2.1,40000,{port},TCP,....S.,1,44\n"
+
+
+@pytest.mark.parametrize("rows_at_once", [7, 1000])
+def test_a_growing_file_of_exports_is_paired_as_the_finished_one(follow, tmp_path, rows_at_once):
+    lines, log = [NFDUMP_HEADER, *nfdump_scan(range(1, 61))], tmp_path / "flows.csv"
+    followed = follow(log, ((log, lines[at : at + rows_at_once]) for at in range(0, len(lines), rows_at_once)))
+    as_file = flowhawk.detect(log).alerts["message"].to_list()
+    assert [alert.message for alert in followed.incidents()] == as_file
+    assert as_file == [f"{SCANNER} probed 60 ports on 192.0.2.1 in 5.9 s; 60 were refused"]
+
+
+def test_export_records_wait_across_a_restart_and_are_released_when_the_file_goes_quiet(tmp_path, monkeypatch):
+    (log := tmp_path / "flows.csv").write_text("".join([NFDUMP_HEADER, *nfdump_scan([1, 2])][:-1]))
+    now = [time.time_ns()]
+    monkeypatch.setattr("flowhawk.tables.growing_exports.time.time_ns", lambda: now[0])
+
+    def one_look(source):
+        readings = takewhile(lambda reading: reading.watermark is None, source.read())
+        return [row for each in readings if each.flows for row in each.flows.flows[["dport", "bwd_packets"]].tolist()]
+
+    first, second = (FollowedLog(str(log), Setup(needs_of(Scorer(load_model())), config=Config())) for _ in range(2))
+    assert one_look(first) == []
+    second.restore(first.state())
+    with log.open("a") as file:
+        file.write([*nfdump_scan([2])][-1])
+    assert one_look(second) == []
+    now[0] += 5 * 10**9
+    assert one_look(second) == [(1, 1), (2, 1)]
+    first.close(), second.close()

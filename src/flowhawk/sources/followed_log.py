@@ -1,4 +1,4 @@
-"""A Zeek or Suricata log that is still being written, with the logs of names beside it."""
+"""A log of flows or export records that is still being written, with the logs of names beside it."""
 
 import os
 import time
@@ -41,7 +41,7 @@ class FollowedLog(Source):
         origin = Origin(0, self.title)
         while True:
             stopping, heard = self._setup.stop(), False
-            for batch in self._written():
+            for batch in self._written(stopping):
                 if batch:
                     self._time.hear(batch, self._setup.tally)
                     heard = True
@@ -57,18 +57,21 @@ class FollowedLog(Source):
                 return
             time.sleep(POLL_SECONDS)
 
-    def _written(self) -> Iterator[FlowBatch | None]:
+    def _written(self, stopping: bool) -> Iterator[FlowBatch | None]:
         yield from self._flows.read()
         while self._flows.tail.behind and not self._setup.stop():
             yield from self._flows.read()
             yield None  # A long stretch without flows must not hold up the run.
+        if stopping:
+            yield from self._flows.exports.finish()
 
     def state(self) -> State:
-        return {name: np.array(tail.position()) for name, tail in self._tails.items()}
+        return {name: np.array(tail.position()) for name, tail in self._tails.items()} | self._flows.exports.state()
 
     def restore(self, state: State) -> None:
         for name in self._tails.keys() & state.keys():
             self._tails[name].resume(str(state[name]))
+        self._flows.exports.restore(state)
 
     def close(self) -> None:
         for tail in self._tails.values():

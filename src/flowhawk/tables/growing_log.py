@@ -10,6 +10,7 @@ from flowhawk.schema.flow import FlowBatch
 from flowhawk.schema.tally import Tally
 from flowhawk.tables.export_log import ExportLog
 from flowhawk.tables.follow import MOST_HEADER_LINES, Tail
+from flowhawk.tables.growing_exports import GrowingExports
 from flowhawk.tables.json_lines import NOT_FLOWS, JsonSource
 from flowhawk.tables.lines import MAX_LINE, Lines, TextSource
 from flowhawk.tables.name_log import NameLog
@@ -54,12 +55,14 @@ class _GrowingLog:
 class GrowingFlows(_GrowingLog):
     def __init__(self, path: Path, tally: Tally, options: TimeOptions, columns: Columns) -> None:
         super().__init__(path, tally, options)
-        self._columns = columns
+        self._columns, self.exports = columns, GrowingExports(tally)
 
     def read(self) -> list[FlowBatch]:
         """The flows in the next few megabytes that have been written."""
         if not (blocks := self._blocks()) or not self._source:
-            return []
+            return self.exports.due()
+        if self._export_log:
+            return self.exports.add(self._export_log, blocks)
         stretches = self._source.parse(blocks, self._request.numbers, self._request.others)
         filled = (rows for rows in stretches if len(rows.places) or any(map(len, rows.passed_over.values())))
         return [batch for rows in filled if len(batch := self._table.convert(rows, self._request))]
@@ -70,13 +73,13 @@ class GrowingFlows(_GrowingLog):
             self._tally.skip(NOT_FLOWS, source.head.count(b"\n"))
             return False
         table = self._table = Table(source, self._tally, self._options)
-        if not table.has_flows:
-            if log := ExportLog.of(source, self._tally, self._options):
-                raise InputError(
-                    f"{log.path}: is {log.title}, which cannot be followed; leave out --follow, or use --listen"
-                )
+        log = self._export_log = None if table.has_flows else ExportLog.of(source, self._tally, self._options)
+        if log:
+            self._columns(log.dialect, [], True)  # It refuses a model that cannot score bare flows.
+        elif table.has_flows:
+            self._request = table.request(self._columns(table.dialect, table.names, True), flows=True)
+        else:
             raise InputError(f"{source.path}: has no addresses and times, so there is nothing in it to follow")
-        self._request = table.request(self._columns(table.dialect, table.names, True), flows=True)
         self._tally.read["files"] += 1
         return True
 

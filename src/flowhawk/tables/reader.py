@@ -112,7 +112,11 @@ def text_source(path: Path, head: bytes, rest: Iterable[bytes] | None = None) ->
         raise NotATableError(f"{path}: {cause}")
     if is_packet_list(head) and b'","' not in head[:20] and b".," not in head[:20]:
         raise NotATableError(f"{path}: {PACKET_LIST}")
-    if is_azure(head) and rest is not None:
+    if is_azure(head):
+        if rest is None:
+            raise NotATableError(
+                f"{path}: is an Azure flow log, which has many records to a line and cannot be followed"
+            )
         return DelimitedSource(path, head, azure_tuples)
     if rewrite := document_rewrite(head):
         if rest is None:
