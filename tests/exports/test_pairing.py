@@ -62,7 +62,8 @@ def test_empty_datagrams_from_the_port_of_a_service_are_no_replies():
 @pytest.mark.parametrize(("options", "payload"), [(12, (300, 4000)), (0, (0, 4000)), (12, (0, 0)), (0, (0, 0))])
 def test_payload_is_exact_where_the_sizes_show_whether_there_are_timestamps(options, payload):
     sent, received = (size + 10 * (40 + options) + (8 if options else 12) for size in payload)
-    assert paired(record(bytes=sent), reply(bytes=received))[["fwd_bytes", "bwd_bytes"]].tolist() == [payload]
+    sides = record(bytes=sent, flags=WHOLE & ~f.PSH), reply(bytes=received, flags=WHOLE & ~f.PSH)
+    assert paired(*sides)[["fwd_bytes", "bwd_bytes"]].tolist() == [payload]
 
 
 def test_a_syn_ack_that_is_sent_again_is_no_payload():
@@ -149,7 +150,7 @@ def test_running_totals_count_only_their_increase():
 def test_samples_are_scaled_and_equal_ones_all_count():
     sample = record(flags=SYN, sampling=1000, traits=r.KNOWS_FLAGS | r.ONE_PACKET, **BARE)
     (flow,) = paired(sample, sample)
-    assert (flow["fwd_packets"], flow["validity"]) == (2000, f.HAS_FLAGS | f.SAMPLED | f.ONE_WAY)
+    assert (flow["fwd_packets"], flow["validity"]) == (2000, f.SAMPLED | f.ONE_WAY)
     assert flow["fwd_data_packets"] == 2
     assert paired(record(packets=1000, sampling=1000, traits=r.SCALED))["fwd_packets"] == 1000
 
@@ -244,3 +245,8 @@ def test_a_file_in_order_of_start_gives_flows_in_order_with_their_rows():
     flows, rows = pairing.add(records)
     assert rows.tolist() == flows["sport"].tolist() == list(range(len(flows)))
     assert pairing.finish().rows.tolist() == list(range(len(flows), 500))
+
+
+def test_a_side_that_pushed_data_had_some_though_timestamps_could_explain_its_size():
+    sides = record(bytes=10 * 40 + 12 + 100), reply(bytes=10 * 40 + 12 + 300)
+    assert paired(*sides)[["fwd_bytes", "bwd_bytes"]].tolist() == [(100, 300)]

@@ -17,6 +17,7 @@ from flowhawk.schema.errors import InputError
 from flowhawk.schema.flow import ACK, FIN, ICMP, ONE_WAY, PSH, SAMPLED, SECOND, SYN, TCP, address_text
 from flowhawk.schema.tally import Tally
 from flowhawk.sources.export_logs import ExportLogs
+from flowhawk.sources.seen import SEEN_ROWS
 from flowhawk.sources.source import Setup
 from flowhawk.tables.reader import open_contents
 from tests.tables.builders import MARCH_14, csv_bytes, json_lines
@@ -251,3 +252,26 @@ def test_files_of_one_capture_give_the_same_conversations(data_dir):
 
     first, *others = map(conversations, sorted((data_dir / "flow-exports" / "text").glob("*iphone*")))
     assert len(first) == 50 and others == [first] * 4
+
+
+def test_a_port_with_a_thousands_point_is_read_and_a_fraction_is_counted(saved):
+    rows = "".join(
+        f"2018-03-14 09:00:00;2,5;192.0.2.1;192.0.2.2;{port};53;UDP;1;70\n"
+        for port in ("17.500", "40.000", "443", "1.5")
+    )
+    found = records_of(saved(f"ts;td;sa;da;sp;dp;pr;ipkt;ibyt\n{rows}".encode()), tally := Tally())
+    assert (found["sport"].tolist(), sum(tally.skipped.values())) == ([17500, 40000, 443], 1)
+
+
+def test_of_a_file_that_has_grown_only_the_new_records_are_read(saved):
+    state, found = {}, []
+    for count in (1, 3):
+        rows = "".join(
+            f"2018-03-14 09:00:00,2,192.0.2.1,192.0.2.2,{40000 + n},53,UDP,1,70\n" for n in range(10 * count)
+        )
+        path, tally = saved(f"ts,td,sa,da,sp,dp,pr,ipkt,ibyt\n{rows}".encode()), Tally()
+        source = ExportLogs("nfdump", [open_contents(path, tally).exports], Setup(None, tally))
+        source.restore(state)
+        found.append(sum(len(reading.flows) for reading in source.read() if reading.flows))
+        state = source.state()
+    assert (found, tally.skipped[SEEN_ROWS]) == ([10, 20], 10)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flowhawk.schema.flow import ACK, FLOW, ICMP, ICMPV6, IPV4_PREFIX, RST, SCTP, SYN, TCP, UDP
+from flowhawk.schema.flow import ACK, FLOW, ICMP, ICMPV6, IPV4_PREFIX, PSH, RST, SCTP, SYN, TCP, UDP
 
 ETHERNET, IPV4, IPV6 = 14, 20, 40
 TIMESTAMP_OPTION = 12
@@ -27,19 +27,21 @@ def set_payload(
     """Set the packets, payload and headers of FLOW records that have their flags. Each pair is forward, then backward.
 
     `frame_bytes` includes `link` bytes before each IP header. The length of TCP's options is not reported. A side
-    that is no longer than its headers could be had no payload. Otherwise each packet is taken to have a timestamp,
-    unless one of the sides is too short for that.
+    that is no longer than its headers could be had no payload, unless its flags say that it pushed data. Otherwise
+    each packet is taken to have a timestamp, unless one of the sides is too short for that.
     """
     tcp, header = flows["protocol"] == TCP, TRANSPORT_HEADERS[flows["protocol"]]
     shortest, flags = link + ip_header(flows) + header, (flows["fwd_flags"], flows["bwd_flags"])
     half_open = (flags[1] & SYN == 0) | (flags[0] & ACK == 0)
     beyond = [np.maximum(frame_bytes[side] - packets[side] * shortest, 0) for side in (0, 1)]
     stamps = [TIMESTAMP_OPTION * (packets[side] - (flags[side] & RST != 0)) for side in (0, 1)]
-    stamped = (beyond[0] >= stamps[0]) & (beyond[1] >= stamps[1])
+    pushed = [flags[side] & (SYN | ACK | PSH) == SYN | ACK | PSH for side in (0, 1)]
+    least = [stamps[side] + pushed[side] * (SYN_OPTIONS - TIMESTAMP_OPTION + 1) for side in (0, 1)]
+    stamped = (beyond[0] >= least[0]) & (beyond[1] >= least[1])
     for side, name in enumerate(("fwd", "bwd")):
         syn = flags[side] & SYN != 0
         syn_packets = syn * np.where(half_open, packets[side], 1)  # A SYN that is not acknowledged is sent again.
-        bare = tcp & (beyond[side] <= packets[side] * TIMESTAMP_OPTION + syn_packets * SYN_OPTIONS)
+        bare = tcp & ~pushed[side] & (beyond[side] <= packets[side] * TIMESTAMP_OPTION + syn_packets * SYN_OPTIONS)
         options = np.where(stamped, stamps[side] + syn * (SYN_OPTIONS - TIMESTAMP_OPTION), syn * PLAIN_SYN_OPTIONS)
         payload = np.where(bare | (header == 0), 0, beyond[side] - tcp * options)
         headers = frame_bytes[side] - payload + packets[side] * (ETHERNET - link)

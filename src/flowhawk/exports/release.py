@@ -98,6 +98,7 @@ def _write(table: Table, entry: Record, flow: Record) -> None:
         flow.fwd_flags, whole_forward = _side_flags(entry, src, first_only)
         flow.bwd_flags, whole_backward = _side_flags(entry, dst, first_only)
         has_flags = entry.traits & r.KNOWS_FLAGS != 0 and whole_forward and whole_backward
+        has_flags &= entry.rate == 1  # Samples miss most packets, and their flags.
     one_way = False
     if not (entry.present[0] and entry.present[1]):
         uncounted = entry.bytes[0] | entry.bytes[1] | entry.packets[0] | entry.packets[1] == 0

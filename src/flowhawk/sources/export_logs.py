@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from flowhawk.schema.flow import FlowBatch
-from flowhawk.sources.seen import FileSource
+from flowhawk.sources.seen import SEEN_ROWS, FileSource
 from flowhawk.sources.source import Reading, Setup
 
 if TYPE_CHECKING:
@@ -43,11 +43,14 @@ class ExportLogs(FileSource):
     def _records(self, sizes: list[int]) -> Iterator[np.ndarray]:
         """`sizes` gains the bytes of input that have been used."""
         for log in self._logs:
-            positions = [0]
+            positions, repeated, count = [0], self.reached.get(log.path, 0), 0
             for records in log.batches(positions.append) if self.is_new(log.path) else ():
                 sizes.append(positions[-1] - positions[0])
                 del positions[:-1]
-                yield records
+                skipped = min(max(repeated - count, 0), len(records))
+                self.reached[log.path] = count = count + len(records)
+                self._setup.tally.skip(SEEN_ROWS, skipped)
+                yield records[skipped:]
             sizes.append(positions[-1] - positions[0])
 
     def _reading(self, flows: np.ndarray) -> Reading:

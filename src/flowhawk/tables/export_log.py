@@ -166,7 +166,12 @@ def _apply(habits: _Habits, records: np.ndarray) -> None:
 
 def _ports(cells: pl.Series, lookup: Callable[[str, Callable[[str], int]], np.ndarray]) -> np.ndarray:
     numbers = cells.cast(pl.Float64, strict=False)
-    return np.nan_to_num(numbers.to_numpy()) if numbers.count() == cells.count() else lookup(cells.name, _port)
+    if numbers.count() < cells.count():
+        return lookup(cells.name, _port)
+    ports = np.nan_to_num(numbers.to_numpy())
+    if cells.dtype == pl.String and (ports % 1).any():  # A spreadsheet has written 17500 as 17.500.
+        ports = np.where(cells.str.contains(r"^\d\d?\.\d{3}$").fill_null(False), np.rint(ports * 1000), ports)
+    return np.where(ports % 1, -1, ports)
 
 
 def _port(word: str) -> int:
