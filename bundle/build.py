@@ -14,7 +14,7 @@ LISTS = "rankings by Cisco Umbrella, Majestic (CC BY 3.0) and the Chrome UX Repo
 
 
 def build(workshop: Workshop) -> Model:
-    model, corpus = workshop.model(), workshop.corpus
+    model, corpus = workshop.model(), workshop.host_corpus
     flows: Counter[str] = Counter()
     for each in corpus:
         if each.view == SNAPSHOT or not each.has_snapshots:

@@ -17,11 +17,11 @@ from flowhawk.engine.needs import needs_of
 from flowhawk.engine.stages import Alerter, Stage
 from flowhawk.model.scorer import Scored, Scorer
 from flowhawk.outputs.sink import Sink
-from flowhawk.schema.flow import FLOW, HAS_FLAGS, FlowBatch, address_text
+from flowhawk.schema.flow import HAS_FLAGS, FlowBatch, address_text
 from flowhawk.schema.tally import Tally
 from flowhawk.sources.finding import find_sources
 from flowhawk.sources.source import Setup
-from flowhawk.training.hosts.variation import ZEEK_HINTS, as_logged, bury
+from flowhawk.training.hosts.variation import ZEEK_HINTS, as_logged
 
 
 class Raised(Sink):
@@ -78,17 +78,8 @@ class Outcome:
         return any(self.right) and len(self.alerts) <= MOST_ALERTS
 
 
-def play(
-    scorer: Scorer, run: Recording, traffic: Sequence[np.ndarray] = (), names: np.ndarray | None = None
-) -> Outcome:
-    """A lab run alone, or buried in real traffic, with a single attacker taking the address of a host in it."""
+def play(scorer: Scorer, run: Recording, names: np.ndarray | None = None) -> Outcome:
     flows, attack = run.flows, run.flows[run.attack]
-    if traffic and len(attack):
-        random = np.random.default_rng(list(run.name.encode()))
-        around = traffic[random.integers(len(traffic))]
-        bury(attack, around, random, as_local=True, on_local=False)
-        flows = np.concatenate((attack, around), dtype=FLOW)
-        flows = flows[np.argsort(flows["start"], kind="stable")]
     alerts = latest(replay(scorer, flows, names)[1])
     sources, targets = (
         {address_text(*host) for host in set(attack[[f"{end}_hi", f"{end}_lo"]].tolist())} for end in ("src", "dst")

@@ -9,7 +9,7 @@ import numpy as np
 
 from bundle import channels
 from bundle.channel_data import ChannelData, channel_data
-from bundle.corpus import Recording, load_corpus
+from bundle.corpus import Recording, lab_recordings, load_corpus
 from bundle.hosts import fit_bundled_hosts
 from bundle.names import fit_bundled_names
 from bundle.recordings import FOLDS, Real, Score, real_recordings
@@ -17,6 +17,7 @@ from bundle.replay import alerts_of
 from bundle.rows import fit_bundled_rows
 from flowhawk.model.file import Model, Part, load_model
 from flowhawk.model.scorer import Scorer
+from flowhawk.training.hosts.recordings import EXPORTED
 
 IN_ROWS = "kubernetes"
 """The one recording that the flow classifier learns from."""
@@ -37,6 +38,11 @@ class Workshop:
         return load_corpus(self.data, self.folder / "corpus.npz")
 
     @cached_property
+    def host_corpus(self) -> list[Recording]:
+        """The host model also learns from the lab's runs that went through a router's exporter."""
+        return [*self.corpus, *lab_recordings(EXPORTED)]
+
+    @cached_property
     def recordings(self) -> list[Real]:
         return real_recordings(self.data / "recordings")
 
@@ -45,7 +51,7 @@ class Workshop:
         return self.base or Model(
             "hybrid",
             rows=self._kept("rows", "", lambda: fit_bundled_rows(self.data, device=self.device)),
-            hosts=self._kept("hosts", "", lambda: fit_bundled_hosts(self.corpus, device=self.device)),
+            hosts=self._kept("hosts", "", lambda: fit_bundled_hosts(self.host_corpus, device=self.device)),
             names=self._kept("names", "", lambda: fit_bundled_names(self.data)),
         )
 

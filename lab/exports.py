@@ -5,53 +5,20 @@ python -m lab.exports RECORDINGS/test
 
 import argparse
 import json
-import socket
-import struct
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import flowhawk
-from flowhawk.exports.receiver import Receiver
 from flowhawk.model.file import Model, load_model
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.families import BENIGN
-from flowhawk.schema.flow import UDP
-from lab.namespaces import Host, Network
+from lab.softflowd import RATES, router
 
 VISIBLE = ("scan", "dos", "brute-force")
 """The families that must be named from unsampled exports."""
-RATES = (1, 10, 100)
-_RAW_IP = 101
-
-
-def export(router: Host, capture: Path, rate: int, out: Path) -> Path:
-    """Write a capture of the NetFlow v9 datagrams that softflowd sends for `capture`."""
-    with router.enter():
-        receiver = Receiver("127.0.0.1", 2055)
-    with receiver.socket, out.open("wb") as file:
-        options = f"-a -v 9 -n 127.0.0.1:2055 -m 100000 -c none -s {rate}".split()
-        exporter = router.spawn(
-            ["softflowd", "-r", capture, *options], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-        )
-        said = exporter.communicate()[1]
-        if exporter.returncode:
-            raise RuntimeError(f"softflowd failed on {capture}: {said.decode()}")
-        file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 0xFFFF, _RAW_IP))
-        with suppress(BlockingIOError):
-            while message := receiver.socket.recv(0xFFFF):
-                size, loopback = 28 + len(message), socket.inet_aton("127.0.0.1")
-                file.write(struct.pack("<4I", int.from_bytes(message[8:12]), 0, size, size))
-                file.write(
-                    struct.pack(">BxH4xBB2x4s4sHHH2x", 0x45, size, 64, UDP, *[loopback] * 2, 2055, 2055, size - 20)
-                )
-                file.write(message)
-    return out
 
 
 def _is_right(alert: dict[str, Any], attack: dict[str, Any]) -> bool:
@@ -74,12 +41,11 @@ def outcome(capture: Path, run: dict[str, Any], model: Model) -> tuple[bool, boo
 def report(folder: Path, model: Model) -> Iterator[str]:
     """A Markdown table: how many runs of each kind were named, and how many raised something else."""
     groups = defaultdict(list)
-    with Network() as network, TemporaryDirectory() as scratch:
-        network.switch.ip("link set lo up")
+    with router() as exporter:
         for label in sorted(folder.glob("*.json")):
             run, capture = json.loads(label.read_text()), label.with_suffix(".pcap")
             family = run["attacks"][0]["family"] if run["attacks"] else BENIGN
-            views = [export(network.switch, capture, rate, Path(scratch, f"{rate}.pcap")) for rate in RATES]
+            views = [exporter.export(capture, rate) for rate in RATES]
             outcomes = [outcome(view, run, model) for view in (capture, *views)]
             groups[family, run["kind"] if family != BENIGN else "look-alikes"].append(outcomes)
             if family in VISIBLE:

@@ -25,13 +25,12 @@ MOST_LOGINS, WORKERS = 60, (1, 1, 2, 4)
 
 
 def _serve_database(stage: Stage) -> LoginService:
-    return _DATABASES[stage.tool if stage.tool in _DATABASES else stage.choose.one("database", tuple(_DATABASES))](
-        stage
-    )
+    known = ("mariadb", "psql") if stage.tool == "patator" else tuple(_DATABASES)
+    return _DATABASES[stage.tool if stage.tool in _DATABASES else stage.choose.one("database", known)](stage)
 
 
 def _serve_mail(stage: Stage) -> LoginService:
-    return serve_mail(stage, ("imap", "pop3")) if stage.tool == "medusa" else serve_mail(stage)
+    return serve_mail(stage, ("imap", "pop3")) if stage.tool in ("medusa", "patator") else serve_mail(stage)
 
 
 SERVERS: dict[str, Callable[[Stage], LoginService]] = {

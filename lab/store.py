@@ -1,6 +1,8 @@
 """Keeps the flows of recorded runs in lab/flows, so that the model can be rebuilt without root or the tools.
 
 python -m lab.store RECORDINGS/train RECORDINGS/validation ...
+
+A folder named `exported` also goes through softflowd, which needs root.
 """
 
 import json
@@ -22,11 +24,16 @@ from flowhawk.schema.flow import FLOW, LATER, SECOND, within
 from flowhawk.schema.names import NAME
 from flowhawk.schema.tally import Tally
 from flowhawk.tables.reader import frame_table
-from flowhawk.training.hosts.recordings import SNAPSHOT, SPLIT, WHOLE
+from flowhawk.training.hosts.recordings import EXPORTED, SAMPLED, SNAPSHOT, SPLIT, WHOLE
+from lab.softflowd import RATES, router
 
 FOLDER = Path(__file__).parent / "flows"
 TRAINING_FLOWS = {SNAPSHOT: 1200, WHOLE: 500, SPLIT: 500}
 """A training run keeps this many of its first flows. The others keep all, but not the split view."""
+EXPORTED_FLOWS = {SNAPSHOT: 200, WHOLE: 100, EXPORTED: 250, SAMPLED: 120}
+"""The same for the training runs of the folder `exported`."""
+EXPORTS_EARLY = 1
+"""A NetFlow v9 header gives the time in whole seconds, so its flows seem to start up to this many too early."""
 ROWS_A_RUN = 20
 """Rows with all the CIC features that a training attack keeps in each dialect. Look-alikes and check-ins keep none:
 flow by flow, they are the same as attacks and polls."""
@@ -57,12 +64,12 @@ def capture_views(capture: Path, later: bool = False) -> dict[str, np.ndarray]:
     return {view: flows[np.argsort(flows["start"], kind="stable")] for view, flows in found.items()}
 
 
-def is_attack(flows: np.ndarray, run: dict[str, Any]) -> np.ndarray:
+def is_attack(flows: np.ndarray, run: dict[str, Any], early: float = 0) -> np.ndarray:
+    """The flows' times may be `early` by so many seconds."""
     matched = np.zeros(len(flows), bool)
     for attack in run["attacks"]:
-        match = (flows["start"] >= (attack["start"] - 0.001) * SECOND) & (
-            flows["start"] <= (attack["end"] + 0.001) * SECOND
-        )
+        first, last = (attack["start"] - early - 0.001) * SECOND, (attack["end"] + 0.001) * SECOND
+        match = (flows["start"] >= first) & (flows["start"] <= last)
         for end, ranges in (("src", attack["sources"]), ("dst", attack["targets"])):
             match &= np.any([within(flows[f"{end}_hi"], flows[f"{end}_lo"], cidr) for cidr in ranges], axis=0)
         matched |= match & (np.isin(flows["dport"], attack["ports"]) if attack["ports"] else True)
@@ -73,11 +80,26 @@ def _family(run: dict[str, Any]) -> str:
     return run["attacks"][0]["family"] if run["attacks"] else BENIGN
 
 
-def _flows(capture: Path, run: dict[str, Any]) -> Iterator[pl.DataFrame]:
-    for view, flows in capture_views(capture, later=True).items():
-        attack = is_attack(flows, run)
+def _views(capture: Path, exported: bool) -> Iterator[tuple[str, np.ndarray]]:
+    yield from capture_views(capture, later=not exported).items()
+    if exported:
+        with router() as exporter:
+            unsampled, *samples = (exporter.flows(capture, rate) for rate in RATES)
+        for view, flows in ((EXPORTED, unsampled), (SAMPLED, _enough(samples))):
+            yield view, flows[np.argsort(flows["start"], kind="stable")]
+
+
+def _enough(samples: list[np.ndarray]) -> np.ndarray:
+    """The sparsest of a run's samples that is still worth learning from."""
+    return next((flows for flows in reversed(samples) if len(flows) >= EXPORTED_FLOWS[SAMPLED] / 3), samples[0])
+
+
+def _flows(capture: Path, run: dict[str, Any], exported: bool) -> Iterator[pl.DataFrame]:
+    most = EXPORTED_FLOWS if exported else TRAINING_FLOWS
+    for view, flows in _views(capture, exported):
+        attack = is_attack(flows, run, EXPORTS_EARLY * (view in (EXPORTED, SAMPLED)))
         if run["split"] == "train":
-            kept = (attack if run["attacks"] else ~attack).nonzero()[0][: TRAINING_FLOWS[view]]
+            kept = (attack if run["attacks"] else ~attack).nonzero()[0][: most.get(view, 0)]
             flows, attack = flows[kept], attack[kept]
         elif view == SPLIT:
             continue
@@ -122,10 +144,11 @@ def store(folders: list[Path]) -> None:
     for folder in folders:
         runs = {path.with_suffix(".pcap"): json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
         split = folder.name
-        flows = pl.concat(frame for capture, run in runs.items() for frame in _flows(capture, run))
+        flows = pl.concat(frame for capture, run in runs.items() for frame in _flows(capture, run, split == EXPORTED))
         flows.sort("view", maintain_order=True).write_parquet(FOLDER / f"{split}.parquet", compression_level=19)
-        names = pl.concat(_names(capture, run) for capture, run in runs.items())
-        names.write_parquet(FOLDER / f"{split}-names.parquet", compression_level=19)
+        if split != EXPORTED:  # Only the host model learns from those runs, and it is told no names.
+            names = pl.concat(_names(capture, run) for capture, run in runs.items())
+            names.write_parquet(FOLDER / f"{split}-names.parquet", compression_level=19)
         listed = [
             {key: run[key] for key in ("name", "kind", "tool", "seed")} | {"family": _family(run)}
             for run in runs.values()

@@ -8,11 +8,17 @@ from lab.recipes import Plan, recipe
 from lab.stage import Stage
 
 TOOLS = {  # in train, in validation and in test
-    "smb": ({"hydra": 3}, {"medusa": 2}, {"hydra": 1, "smbclient": 2}),
+    "smb": ({"hydra": 3, "smbclient": 2}, {"medusa": 2}, {"hydra": 1, "smbclient": 2, "patator": 1}),
     "rdp": ({"hydra": 3}, {"patator": 2}, {"hydra": 1, "xfreerdp": 1}),
-    "mail": ({"hydra": 4}, {"medusa": 2}, {"hydra": 1, "curl": 2}),
-    "database": ({"hydra": 5}, {"redis-cli": 2}, {"hydra": 1, "mariadb": 1, "psql": 1}),
+    "mail": ({"hydra": 4, "curl": 2}, {"medusa": 2}, {"hydra": 1, "curl": 2, "patator": 1}),
+    "database": (
+        {"hydra": 5, "mariadb": 2, "psql": 2},
+        {"redis-cli": 2},
+        {"hydra": 1, "mariadb": 1, "psql": 1, "patator": 1},
+    ),
 }
+#: What a tool calls a protocol, where that is not its usual name.
+MODULES = {("medusa", "smb"): "smbnt", ("patator", "pop3"): "pop", ("patator", "postgres"): "pgsql"}
 
 
 def service_guessing(name: str, stage: Stage) -> Plan:
@@ -21,7 +27,7 @@ def service_guessing(name: str, stage: Stage) -> Plan:
         guesser = Guesser(stage, service.port, MOST_LOGINS, WORKERS)
         return guesser.plan(log_in(stage, service, guesser.user), service.failures)
     guesser = Guesser(stage, service.port, 100, (4, 1, 2, 4, 8))
-    module = "smbnt" if (stage.tool, name) == ("medusa", "smb") else service.protocol
+    module = MODULES.get((stage.tool, service.protocol), service.protocol)
     return guesser.plan(guesser.command(module), service.failures)
 
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from flowhawk.alerts.distinct import Distinct
 from flowhawk.alerts.policy import Allow, Policy
 from flowhawk.features.counts import keyed
-from flowhawk.features.outcomes import effort
 from flowhawk.schema.flow import HAS_SIZES, SECOND
 from tests.capture.builders import START, connection, tcp, udp
 from tests.model.builders import browsing, detect, flood, incidents_of, mixed, scan, snapshots
@@ -115,4 +114,4 @@ def test_a_stream_is_a_flood_to_one_host_and_not_to_a_group():
         return snapshots([udp(n / 2000, dst=target, dport=5004, size=64) for n in range(6000)])
 
     assert [alert.family for alert in incidents_of(stream("192.0.2.9"))] == ["dos"]
-    assert effort(stream("239.1.2.3"), "dos").tolist() == [1]
+    assert incidents_of(stream("239.1.2.3")) == []

@@ -1,9 +1,13 @@
-"""How each of an array of FLOW records went, and how much work it asked of its target."""
+"""How each of an array of FLOW records went, and how many requests it held."""
 
 import numpy as np
 
-from flowhawk.features.inputs import to_many
 from flowhawk.schema import flow as f
+
+FEW_REQUESTS, MOST_REQUESTS = 4, 100
+"""The most that a logged connection is taken to hold: any connection, and one that is plainly busy."""
+OPENING, SHORTEST_REQUEST, LONGEST_REQUEST = 600, 80, 600
+"""In bytes: what a client sends before its first request, the least for each request, and the most for each packet."""
 
 
 def is_closed(flows: np.ndarray) -> np.ndarray:
@@ -25,21 +29,14 @@ def failed(flows: np.ndarray) -> np.ndarray:
 
 def requests(flows: np.ndarray) -> np.ndarray:
     """A tool may put many requests in one connection. A log does not say how many, so there it is a guess."""
-    sent, size = flows["fwd_packets"], flows["fwd_bytes"] / np.maximum(flows["fwd_packets"], 1)
-    # Ten or more packets a second that are neither bare acknowledgements nor full segments are likely requests.
-    rapid = (size >= 40) & (size <= 600) & (sent * (f.SECOND / 10) >= flows["duration"])
-    logged = np.clip(np.minimum(sent, flows["bwd_packets"]) / 2 - 2, 1, np.where(rapid, 32, 4))
+    sent, size = flows["fwd_packets"], flows["fwd_bytes"]
+    # Ten or more packets a second that are not full segments are likely requests, as far as their bytes go.
+    rapid = (size <= LONGEST_REQUEST * sent) & (sent * (f.SECOND / 10) >= flows["duration"])
+    most = np.clip(rapid * (size - OPENING) / SHORTEST_REQUEST, FEW_REQUESTS, MOST_REQUESTS)
+    logged = np.clip(exchanges(flows), 1, most)
     return np.where(flows["validity"] & f.HAS_SHAPE, np.maximum(flows["turns"] / 2, 1), logged)
 
 
-def load(flows: np.ndarray) -> np.ndarray:
-    """Requests, to which are added packets that draw no reply, and connections that tie up the server."""
-    ignored = (flows["bwd_bytes"] == 0) & ~to_many(flows)  # A stream to a group expects no reply.
-    return requests(flows) + flows["fwd_packets"] / 5 * ignored + 2 * held_open(flows)
-
-
-def effort(flows: np.ndarray, family: str) -> np.ndarray:
-    """How much of an attack of this family each flow is."""
-    return (
-        load(flows) if family == "dos" else requests(flows) if family in ("brute-force", "web") else np.ones(len(flows))
-    )
+def exchanges(flows: np.ndarray) -> np.ndarray:
+    """How many requests and replies a connection's packets would be, with an acknowledgement for each."""
+    return np.minimum(flows["fwd_packets"], flows["bwd_packets"]) / 2 - 2

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flowhawk.features.outcomes import effort
+from flowhawk.features.outcomes import requests
 from flowhawk.schema import flow as f
 from flowhawk.schema.families import ANOMALY
 from flowhawk.training.hosts import recasting
 from flowhawk.training.hosts import variation as vary
 from flowhawk.training.hosts.pools import ONE_DIRECTION, Pools
-from flowhawk.training.hosts.recordings import SNAPSHOT
+from flowhawk.training.hosts.recordings import SAMPLED, SPLIT
 from flowhawk.training.hosts.variation import bury, log_uniform
 
 FAMILIES = {"scan": 0.16, "dos": 0.36, "brute-force": 0.3, "web": 0.15, "bot": 0.03}
@@ -18,6 +18,8 @@ FAMILIES = {"scan": 0.16, "dos": 0.36, "brute-force": 0.3, "web": 0.15, "bot": 0
 OTHER_FAMILY = 0.3
 """How often a label of a user's own is drawn."""
 ATTACK_SHARE, STRANGE_SHARE = 0.66, 0.15
+SAMPLED_FLOODS = 0.4
+"""The share of sampled scenarios that have a flood."""
 OTHER_PROTOCOL = 0.08
 """The share of attacks that are moved to a protocol with no hints of its own, such as a database's or RDP."""
 REPEATED_CALL = 0.25
@@ -37,6 +39,8 @@ LEAST_FLOOD = 35
 def attacks(pools: Pools, view: str, families: Sequence[str]) -> list[tuple[str, np.ndarray]]:
     """None, one, or one after another from the same source on the same target, as after a scan."""
     shares = {name: FAMILIES.get(name, OTHER_FAMILY) for name in families if name in pools.by_view[view]}
+    if view == SAMPLED:  # Samples of other attacks cannot be told from those of ordinary traffic.
+        return [("dos", _sampled_flood(pools))] if "dos" in shares and pools.chance(SAMPLED_FLOODS) else []
     if not pools.chance(ATTACK_SHARE) or not shares:
         return [(ANOMALY, _strange(pools, view))] if pools.chance(STRANGE_SHARE / (1 - ATTACK_SHARE)) else []
     family = pools.choose(shares)
@@ -77,17 +81,26 @@ def _attack(pools: Pools, view: str, family: str) -> np.ndarray:
         vary.aim(flows, "src", random.choice(bots, len(flows)))
     if family == "dos" and ((flows["bwd_bytes"] > 0) & (flows["duration"] < 2 * f.SECOND)).mean() > 0.5:
         least = LEAST_FLOOD * (4 if np.ptp(flows["src_lo"]) else 1) * log_uniform(random, 1, 2)
-        vary.retime(flows, min(1, effort(flows, family).sum() / least * f.SECOND / (np.ptp(flows["start"]) + 1)))
+        vary.retime(flows, min(1, requests(flows).sum() / least * f.SECOND / (np.ptp(flows["start"]) + 1)))
     for chance, submits, status in RECASTS.get(family, ()):
         if pools.chance(chance):
             recasting.recast(flows, submits=submits, status=status)
     if pools.chance(OTHER_PROTOCOL):
         recasting.as_other_protocol(flows)
-    requests = vary.single_requests(flows)
-    if view == SNAPSHOT and family not in ("scan", "bot") and requests.mean() > 0.8 and pools.chance(0.4):
-        flows = vary.kept_alive(flows[requests], random)
+    single = vary.single_requests(flows)
+    if view != SPLIT and family not in ("scan", "bot") and single.mean() > 0.8 and pools.chance(0.4):
+        flows = vary.kept_alive(flows[single], random)
     if pools.chance(ONE_DIRECTION):
         vary.drop_replies(flows)
+    return flows
+
+
+def _sampled_flood(pools: Pools) -> np.ndarray:
+    """Floods of requests and slow attacks are left out, since their samples look like those of a busy server."""
+    kinds = [kind for kind in pools.by_view[SAMPLED]["dos"] if "http" not in kind and "slow" not in kind]
+    flows = pools.take(SAMPLED, "dos", 600, kind=str(pools.random.choice(kinds)))
+    vary.scale_samples(flows, pools.random)
+    vary.retime(flows, log_uniform(pools.random, 0.3, 4))
     return flows
 
 

@@ -7,7 +7,7 @@ from flowhawk.training.hosts import recasting
 from flowhawk.training.hosts import variation as vary
 from flowhawk.training.hosts.episodes import NORMAL, UNUSUAL
 from flowhawk.training.hosts.pools import ONE_DIRECTION, Pools
-from flowhawk.training.hosts.recordings import LAB, SNAPSHOT
+from flowhawk.training.hosts.recordings import LAB, SAMPLED, SPLIT
 from flowhawk.training.hosts.variation import log_uniform
 
 
@@ -19,11 +19,13 @@ def ordinary(pools: Pools, view: str) -> tuple[np.ndarray, int]:
     if pools.chance(0.3):
         vary.move_port(flows, random)
     label = UNUSUAL if pool == LAB else NORMAL
-    if pool == "real" and pools.chance(0.3):
+    if view == SAMPLED:
+        vary.scale_samples(flows, random)
+    elif pool == "real" and pools.chance(0.3):
         flows = _enlarged(pools, flows)
     elif pools.chance(0.35 if pool == "real" else 0.2):
         flows, label = _polled(pools, flows), UNUSUAL
-    elif view == SNAPSHOT and pools.chance(0.3) and len(calls := _varied_calls(flows)):
+    elif view != SPLIT and pools.chance(0.3) and len(calls := _varied_calls(flows)):
         flows, label = vary.kept_alive(calls, random), UNUSUAL
     elif pools.chance(0.04):  # The uplink is down.
         vary.silence(flows, np.full(len(flows), pool == "real"), int(random.integers(2, 4)))

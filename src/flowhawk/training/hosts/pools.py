@@ -7,9 +7,10 @@ import numpy as np
 
 from flowhawk.schema import flow as f
 from flowhawk.training.hosts import variation as vary
-from flowhawk.training.hosts.recordings import LAB, SNAPSHOT, SPLIT, WHOLE, Recording
+from flowhawk.training.hosts.recordings import EXPORTED, LAB, SAMPLED, SNAPSHOT, SPLIT, WHOLE, Recording
 
-VIEWS = {SNAPSHOT: 0.6, WHOLE: 0.24, SPLIT: 0.16}
+VIEWS = {SNAPSHOT: 0.5, WHOLE: 0.34, SPLIT: 0.13, SAMPLED: 0.03}
+"""The share of scenarios in each view. EXPORTED recordings are drawn with the WHOLE ones."""
 ONE_DIRECTION = 0.06
 
 
@@ -21,7 +22,8 @@ class Pools:
         for recording in recordings:
             family = recording.family if recording.attack.any() else LAB if recording.source == LAB else "real"
             flows = recording.flows[recording.attack] if recording.attack.any() else recording.flows
-            views = [recording.view] if recording.has_snapshots else [recording.view, SNAPSHOT]
+            own = WHOLE if recording.view == EXPORTED else recording.view
+            views = [own] if recording.has_snapshots else [own, SNAPSHOT]
             for view in views if len(flows) else ():
                 self.by_view[view].setdefault(family, defaultdict(list))[recording.kind].append(flows)
 

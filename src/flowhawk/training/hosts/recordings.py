@@ -6,6 +6,8 @@ import numpy as np
 
 SNAPSHOT, WHOLE, SPLIT = "look", "whole", "split"
 """The views of traffic: as `detect` sees its packets, as a flow log has it, and as older CICFlowMeters cut it up."""
+EXPORTED, SAMPLED = "exported", "sampled"
+"""Two more views of the lab's runs: as a router exports all their packets, and as it exports a sample of them."""
 LAB, EVERYDAY, CAPTURES = "own runs", "everyday", "captures"
 """The sources that were recorded as packets: our lab, ordinary applications, and a user's network."""
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flowhawk.features.outcomes import effort
+from flowhawk.detectors.flood_weights import JUNK_PACKETS
+from flowhawk.features.outcomes import requests
 from flowhawk.schema import flow as f
 from flowhawk.schema.families import ANOMALY
 from flowhawk.schema.hints import PROTOCOL_HINTS
@@ -20,6 +21,16 @@ from flowhawk.training.hosts.variation import bury
 
 HEADERS_ONLY = 0.2
 """The share of captures that are cut too short for application hints."""
+LOGS = {
+    "router": (f.HAS_FLAGS, 0, vary.MILLISECOND),
+    "zeek": (f.HAS_FLAGS, vary.ZEEK_HINTS, 1),
+    "suricata": (f.HAS_FLAGS, PROTOCOL_HINTS, 1),
+    "cic": (f.HAS_FLAGS | f.HAS_SIZES, 0, 1),
+}
+"""What each writer of whole flows knows: its validity flags, its application hints, and its clock's microseconds."""
+LOG_SHARES = {"router": 0.4, "zeek": 0.28, "suricata": 0.16, "cic": 0.16}
+COARSE = 0.1
+"""The share of those logs that give times in whole seconds."""
 SCENARIOS_A_DRAW = 300
 ATTACK_STEPS, BENIGN_STEPS = 180, 360
 """Steps kept of each scenario, so that a flood does not outweigh a slow scan."""
@@ -37,6 +48,13 @@ def scenarios_for(updates: int) -> int:
     return int(np.clip(updates / UPDATES_A_SCENARIO, 20, SCENARIOS_A_DRAW))
 
 
+def _effort(flows: np.ndarray, family: str) -> np.ndarray:
+    """How much of an attack each flow shows: its requests, or in a flood its packets that draw no data."""
+    if family == "dos":
+        return np.maximum(requests(flows), flows["fwd_packets"] * (flows["bwd_bytes"] == 0) / JUNK_PACKETS)
+    return requests(flows) if family in ("brute-force", "web") else np.ones(len(flows))
+
+
 class Scenarios:
     """Labels number `families` from 1 on. Each scenario is seen in one of `views`."""
 
@@ -48,7 +66,7 @@ class Scenarios:
         views: Sequence[str] = (*VIEWS,),
     ) -> None:
         self._pools, self._families = Pools(recordings, seed), list(families)
-        self._views = {view: VIEWS[view] for view in views}
+        self._views = {view: VIEWS[view] for view in views if self._pools.by_view[view]}
 
     def draw(self, count: int | None = None) -> Episodes:
         return Episodes.join([self._episodes() for _ in range(count or SCENARIOS_A_DRAW)])
@@ -66,22 +84,21 @@ class Scenarios:
             places = {"as_local": self._pools.chance(0.7), "on_local": self._pools.chance(0.5), "on_service": True}
             bury(flows[:sent], pieces[0], random, **places)
         if view == WHOLE:
-            from_cic, coarse = self._pools.chance(0.25), self._pools.chance(0.1)
-            hints = random.choice([0, vary.ZEEK_HINTS, PROTOCOL_HINTS]) * (not from_cic)
-            vary.as_logged(flows, f.HAS_FLAGS | f.HAS_SIZES * from_cic, f.SECOND if coarse else 1, hints)
+            validity, hints, resolution = LOGS[self._pools.choose(LOG_SHARES)]
+            vary.as_logged(flows, validity, f.SECOND if self._pools.chance(COARSE) else resolution, hints)
         elif view == SPLIT:
             vary.as_logged(flows, f.HAS_SIZES, int(random.choice([1, f.SECOND, 60 * f.SECOND], p=[0.2, 0.7, 0.1])))
-        elif self._pools.chance(HEADERS_ONLY):
+        elif view == SNAPSHOT and self._pools.chance(HEADERS_ONLY):
             vary.keep_hints(flows, 0)
 
         # A busy connection can open an incident alone, so being wrong about one costs more.
-        weights = np.clip(flows["turns"] * (view == SNAPSHOT) / 32, 1, 6)
+        weights = np.clip(requests(flows) / (16 if view == SNAPSHOT else 4), 1, 6)
         labels = np.repeat(np.array([NORMAL, *manners], np.int16), [sent, *map(len, pieces)])
         first = 0
         for family, attack in attacks:
             own, first = slice(first, first + len(attack)), first + len(attack)
             labels[own] = STRANGE if family == ANOMALY else self._families.index(family) + 1
-            onset = np.cumsum(effort(flows[own], family)) / (SCAN_ONSET if family == "scan" else ONSET)
+            onset = np.cumsum(_effort(flows[own], family)) / (SCAN_ONSET if family == "scan" else ONSET)
             weights[own] = np.minimum(onset, 1) ** 2 * np.clip(FEW_STEPS / len(attack), 1, MOST_WEIGHT)
         order = start_order(flows) if view != SNAPSHOT else np.argsort(flows["start"], kind="stable")
         return flows.take(order), labels[order], weights[order]

@@ -10,6 +10,7 @@ from flowhawk.schema import hints as c
 KNOWN = f.HAS_FLAGS | f.HAS_SIZES | f.HAS_SHAPE
 ZEEK_HINTS = c.PROTOCOL_HINTS & ~c.OTHER
 """Zeek names no service where Suricata says that it failed to."""
+MILLISECOND = 1000
 _SIDE_FIELDS = ("bytes", "packets", "data_packets", "spread", "changes", "first", "max", "flags")
 
 
@@ -56,10 +57,11 @@ def served_calls(flows: np.ndarray) -> np.ndarray:
 
 
 def kept_alive(requests: np.ndarray, random: Generator) -> np.ndarray:
-    """The snapshots of a tool that sends such one-request flows down a few lasting connections instead."""
+    """The flows of a tool that sends such one-request flows down a few lasting connections instead."""
+    seen_for = f.SNAPSHOT_AFTER if requests["validity"][0] & f.EARLY else log_uniform(random, 1, 60) * f.SECOND
     workers, pace = int(log_uniform(random, 1, 65)), log_uniform(random, 200, 300_000)
     limit = int(random.choice([100, 1000, log_uniform(random, 10, 1000)]))
-    each = int(np.clip(f.SNAPSHOT_AFTER / pace, 1, min(limit, 40_000 // workers)))
+    each = int(np.clip(seen_for / pace, 1, min(limit, 40_000 // workers)))
     count = workers * int(random.integers(1, 4) if each == limit else 1)
     drawn = random.integers(len(requests), size=(count, each))
     flows = requests.take(drawn[:, 0])
@@ -82,12 +84,18 @@ def kept_alive(requests: np.ndarray, random: Generator) -> np.ndarray:
     flows["fwd_packets"] = flows["fwd_data_packets"] + 3 + acknowledged[0] * flows["bwd_data_packets"]
     flows["bwd_packets"] = flows["bwd_data_packets"] + 2 + acknowledged[1] * flows["fwd_data_packets"]
     flows["turns"], flows["speakers"] = 2 * each, 2
-    flows["duration"] = flows["last_data"] = np.minimum(
-        each * pace * random.uniform(0.95, 1.05, count), f.SNAPSHOT_AFTER - 1
-    )
-    flows["fwd_flags"] = flows["bwd_flags"] = f.SYN | f.ACK | f.FIN * (each * pace < 0.9 * f.SNAPSHOT_AFTER)
+    flows["duration"] = flows["last_data"] = np.minimum(each * pace * random.uniform(0.95, 1.05, count), seen_for - 1)
+    closed = seen_for != f.SNAPSHOT_AFTER or each * pace < 0.9 * seen_for
+    flows["fwd_flags"] = flows["bwd_flags"] = f.SYN | f.ACK | f.FIN * closed
     flows["start"] = np.sort(np.arange(count) // workers * each * pace + random.exponential(pace * 2, count))
     return flows
+
+
+def scale_samples(flows: np.ndarray, random: Generator) -> None:
+    """The same samples from a busier link, where each stands for more packets."""
+    factor = int(log_uniform(random, 1, 40))
+    for name in ("fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes"):
+        flows[name] *= factor
 
 
 def resize(flows: np.ndarray, random: Generator, spread: float) -> None:
@@ -187,6 +195,8 @@ def as_logged(flows: np.ndarray, validity: int, resolution: int, hints: int = 0)
     keep_hints(flows, hints)
     flows["validity"] &= np.uint16(validity | ~KNOWN & 0xFFFF)
     flows["start"] -= flows["start"] % resolution
+    if resolution == MILLISECOND:  # A router gives the end by the same clock. Coarser logs keep a fine duration.
+        flows["duration"] -= flows["duration"] % resolution
     flows["validity"] &= ~np.uint16(f.COARSE_TIME | f.MINUTE_TIME)
     flows["validity"] |= np.uint8(f.COARSE_TIME * (resolution >= f.SECOND) | f.MINUTE_TIME * (resolution > f.SECOND))
 
