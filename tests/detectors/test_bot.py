@@ -252,3 +252,15 @@ def test_check_ins_through_our_proxy_are_told_apart_from_the_browsing_beside_the
     alert = the_incident(*browsing, polls(**proxy), hellos(polls(**proxy), NAME))
     assert (alert.sources, alert.names, alert.blockable) == ((HOST,), (NAME,), ())
     assert kinds(*browsing) == []
+
+
+def test_a_crowd_of_peers_is_no_news_and_is_not_blocked(channel_scores):
+    def peers(count):
+        return [polls(every(MINUTE, 8, 600 * n), dst=peer) for n, peer in enumerate(strangers(count))]
+
+    channel_scores(1)
+    assert len(the_incident(*peers(16)).blockable) == 16
+    assert the_incident(*peers(17)).blockable == ()
+    crowd = Run(*peers(40), polls())
+    assert crowd.incidents[0].blockable == (FAR,)
+    assert 16 <= len(crowd.alerts) <= 20

@@ -34,6 +34,11 @@ def requests(times, src=OUTSIDER, dst=SERVER, **fields):
     return flagged(calls(times, src, dst, 80, 80, 850, **{"seconds": 0.01} | fields), "dos")
 
 
+def busy(times, seconds):
+    """Logged connections of some 200 requests each."""
+    return requests(times, fwd_bytes=40_000, fwd_packets=650, bwd_packets=400, seconds=seconds)
+
+
 def syns(times, src=OUTSIDER, dst=SERVER, dport=80, **fields):
     return unanswered(times, src, dst, dport, **fields)
 
@@ -54,6 +59,8 @@ def replies(times, victim=SERVER, size=400, count=10, **fields):
         ("Request flood", 235, 250, requests),
         ("Request flood", 23, 25, lambda times: requests(times, validity=SHAPED, turns=20)),
         ("Request flood", 115, 125, lambda times: requests(times, fwd_packets=12, bwd_packets=12)),
+        ("Request flood", 2, 3, lambda times: busy(times, seconds=1)),
+        ("Request flood", 7, 9, lambda times: busy(times, seconds=60)),
         ("Request flood", 47, 50, lambda times: held(times, received=5000)),
         ("Request flood", 47, 50, lambda times: held(times, fwd_packets=30)),
         ("Slow connection exhaustion", 23, 25, held),
@@ -63,7 +70,9 @@ def replies(times, victim=SERVER, size=400, count=10, **fields):
         ("Packet flood", 75, 82, lambda times: datagrams(times, OUTSIDER, fwd_packets=20)),
         ("Packet flood", 59, 64, lambda times: datagrams(times, OUTSIDER, fwd_packets=500)),
         ("Reflected flood", 78, 84, replies),
-        ("Reflected flood", 65, 70, lambda times: replies(times, count=500)),
+        ("Reflected flood", 65, 70, lambda times: replies(times, count=500, dport=4500)),
+        ("Reflected flood", 1, 2, lambda times: replies(times, count=500)),
+        ("Reflected flood", 4, 6, lambda times: replies(times, count=500, seconds=30)),
         ("Reflected flood", 7, 9, lambda times: replies(times, size=1200)),
     ],
 )

@@ -76,3 +76,31 @@ def test_empty_packets_to_many_ports_may_be_a_scan(tmp_path):
 @pytest.mark.parametrize("name", ORDINARY)
 def test_ordinary_traffic_is_silent(tmp_path, name):
     assert alerts(tmp_path, ORDINARY[name]).is_empty()
+
+
+def test_one_flow_of_datagrams_is_a_flood_on_a_port_that_takes_no_streams(tmp_path):
+    for port, found in ((123, ["Packet flood"]), (5004, [])):
+        flood = [to_host(0, port, **DATAGRAM | {"packets": 30, "bytes": 9000})]
+        assert alerts(tmp_path, lambda n, flood=flood, **at: flood, count=1)["kind"].to_list() == found
+
+
+def acks(each=lambda n, **at: []):
+    """Ten bare ACKs at each moment, each of a flow of its own, beside the records that `each` gives."""
+    return lambda n, **at: [*(to_host(10 * n + k, flags=ACK, **at) for k in range(10)), *each(n, **at)]
+
+
+def test_bare_acks_are_a_flood_only_in_hundreds(tmp_path):
+    assert alerts(tmp_path, acks(), count=30, seconds=1).is_empty()
+    (alert,) = alerts(tmp_path, acks(), count=36, seconds=1).to_dicts()
+    assert (alert["kind"], alert["targets"]) == ("Packet flood", [HOST])
+
+
+@pytest.mark.parametrize(
+    "fields", [{"flags": SYN}, {"flags": PSH | ACK, "bytes": 500}, {"flags": ACK, "packets": 2, "bytes": 80}], ids=str
+)
+def test_bare_acks_are_honest_among_handshakes_requests_or_flows_that_recur(tmp_path, fields):
+    def beside(gap):
+        return acks(lambda n, **at: [to_host(2000 + n, **fields, **at)] * (n % gap == 0))
+
+    assert alerts(tmp_path, beside(8)).is_empty()
+    assert len(alerts(tmp_path, beside(30))) == 1

@@ -55,6 +55,22 @@ def test_retries_of_one_port_are_no_scan():
     assert kinds(flagged(refused(every(1, 60)), "scan")) == []
 
 
+def test_transfers_to_ports_that_were_opened_for_them_are_no_scan():
+    def transfers(first_port, **fields):
+        return flagged(calls(every(1, 20), dport=range(first_port, first_port + 20), **fields), "scan")
+
+    assert kinds(transfers(50_000)) == []
+    assert kinds(transfers(5000)) == kinds(transfers(50_000, sent=0)) == ["Port scan"]
+
+
+@pytest.mark.parametrize(("protocol", "errors", "ping"), [(f.ICMP, [3, 11], 8), (f.ICMPV6, [1, 4], 128)])
+def test_a_flooded_host_that_answers_with_icmp_errors_is_not_sweeping(protocol, errors, ping):
+    def sent(types):
+        return flagged(datagrams(every(0.1, 40), dst=hosts(40), dport=0, protocol=protocol, sport=types), "scan")
+
+    assert (kinds(sent(errors)), kinds(sent(ping))) == ([], ["Host sweep"])
+
+
 def test_what_is_left_of_old_connections_is_no_scan():
     leftovers = calls(every(1, 20), dport=range(1, 21), received=0, fwd_flags=f.ACK | f.PSH, bwd_flags=f.RST)
     assert kinds(flagged(leftovers, "scan")) == []

@@ -27,6 +27,9 @@ GENERATED_NAMES = Signature(
 )
 
 CALLS, HELD, NAMES = range(3)
+MOST_CONTROLLERS = 16
+"""A bot that calls more is one of a peer-to-peer network. Its peers are other victims, whose addresses soon change
+hands, so a new one is no news, and none is blocked unless it gets one call in this many."""
 HUNTING_ODDS = -3.0
 """A channel whose log-odds lie between this and 0 is listed as a suspect."""
 SURPRISING = 1.0
@@ -64,6 +67,8 @@ class Bot(Detector):
         signs.records["kind"] = np.select([odd, known & ~traffic.opens], [NAMES, HELD], CALLS)[signs.rows]
 
         new = ~known[watched.due["row"]]
+        controllers = self._channels.total(traffic.source, (hostile & ~known) * 1.0, times)
+        signs.mark(hostile & ~known & (controllers <= MOST_CONTROLLERS), NEWS)
         for at in np.flatnonzero(odds > 0).tolist():
             place = int(np.searchsorted(signs.rows, watched.due["row"][at]))
             signs.reasons[place] = channel_reasons(watched, at, traffic)
@@ -96,7 +101,6 @@ class Bot(Detector):
 
 def _stand_for(sign: np.void, channel: np.void) -> None:
     """The sign at which a channel is first flagged stands for all that the channel has carried so far."""
-    sign["marks"] |= NEWS
     sign["kind"] = HELD if (channel["calls"]["marks"] & OPENED != 0).sum() <= 1 else CALLS
     sign["since"] = channel["start"]
     for total in ("flows", "packets", "bytes"):

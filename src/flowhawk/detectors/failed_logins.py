@@ -4,7 +4,6 @@ import numpy as np
 
 from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.logins import BY_PEOPLE, looks_refused
-from flowhawk.features.outcomes import requests
 from flowhawk.features.state import State
 from flowhawk.features.traffic import Traffic
 from flowhawk.schema import flow as f
@@ -43,7 +42,7 @@ class FailedLogins:
         """Each row's weight in tries, and which rows are brief sessions that count only in a burst."""
         flows, services = traffic.flows, traffic.login
         refusals = flows["auth_failures"] * traffic.calls * (flows["auth_successes"] == 0)
-        refusals *= (services != 0) | ((refusals >= HTTP_REFUSALS) & (refusals >= HTTP_SHARE * requests(flows)))
+        refusals *= (services != 0) | ((refusals >= HTTP_REFUSALS) & (refusals >= HTTP_SHARE * traffic.requests))
         brief = (
             traffic.calls & looks_refused(flows, services) & (refusals == 0) & (flows["validity"] & f.CONTINUED == 0)
         )

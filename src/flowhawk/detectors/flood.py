@@ -22,7 +22,6 @@ from flowhawk.detectors.flood_weights import (
 )
 from flowhawk.detectors.sampled_floods import SampledFloods
 from flowhawk.features.counts import Counts, keyed
-from flowhawk.features.outcomes import requests
 from flowhawk.schema import flow as f
 from flowhawk.schema.flow import MINUTE
 from flowhawk.schema.text import count_text
@@ -96,15 +95,17 @@ class Flood(Detector):
         # The model sees only a flow's start, so its verdict stands for the datagrams or the requests that follow.
         flagged = self._flagged.add(traffic.service, belief > 0, times, (belief > 0) | later).before
         goes_on, tcp = later & (flagged > 0), flows["protocol"] == f.TCP
-        hammers = tcp & (kinds == REQUESTS) & (flagged > OVERRUN) & (requests(flows) >= BUSY_CONNECTION)
+        hammers = tcp & (kinds == REQUESTS) & (flagged > OVERRUN) & (traffic.requests >= BUSY_CONNECTION)
         belief = np.maximum(belief, goes_on & (no_data & ~tcp | hammers))
-        weights = belief * np.minimum(flagged_weights(traffic, kinds), HEAVIEST)
+        weights = belief * np.minimum(flagged_weights(traffic, kinds, self.rule.window), HEAVIEST)
         weights[traffic.one_way & no_data & stream] *= ONE_WAY
         weights = np.maximum(weights, junk_weights(traffic, kinds) * ~seen.suspected("scan"))
         lone = self._tried.add(listener, 1, times, no_data & (weights > 0)).before < BUSY_PORT
         weights *= np.where(no_data & ~stream, np.where(lone, SCATTERED, BRIEF), 1)
         # Only the start of a flow of replies counts, so that a few half-seen streams add up to nothing.
-        unasked = np.where(flows["validity"] & (f.LATER | f.CONTINUED), JOINS, reflected_weights(flows))
+        unasked = np.where(
+            flows["validity"] & (f.LATER | f.CONTINUED), JOINS, reflected_weights(flows, self.rule.window)
+        )
         return np.where(kinds == REFLECTED, unasked, np.maximum(weights, JOINS * goes_on))
 
     def _manners(self, seen: Observation, kinds: np.ndarray, listener: np.ndarray, counted: np.ndarray) -> np.ndarray:

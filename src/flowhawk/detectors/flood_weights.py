@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowhawk.features.outcomes import held_open, is_closed, requests
+from flowhawk.features.outcomes import FEW_REQUESTS, exchanges, held_open, is_closed
 from flowhawk.features.traffic import Traffic
 from flowhawk.schema import flow as f
 
@@ -26,17 +26,19 @@ MOST_JUNK = 20
 """A flow counts for only so many of them, since a longer one is a stream."""
 
 MOST_REFLECTED = 12
-"""How many of a flow's unasked replies count."""
+"""How many of a flow's unasked replies count, if it may be a stream that is seen in one direction."""
 REFLECTED_WEIGHT = 0.3
 AMPLIFIED_BYTES = 900
 AMPLIFIED_WEIGHT = 3
 """That of a reply of that size or more."""
-_QUIC = 443
+QUIC = 443
+NO_STREAMS = (19, 53, 80, 123, 389, 1900)
+"""UDP ports that take brief requests, if anything, so a long flow of datagrams to one of them is no honest stream."""
 
 
 def flood_kinds(flows: np.ndarray) -> np.ndarray:
     tcp, empty = flows["protocol"] == f.TCP, flows["fwd_bytes"] + flows["bwd_bytes"] == 0
-    reflected = (flows["fwd_packets"] == 0) & np.where(tcp, empty, flows["dport"] != _QUIC)
+    reflected = (flows["fwd_packets"] == 0) & np.where(tcp, empty, flows["dport"] != QUIC)
     syn = (empty & (flows["fwd_flags"] & f.SYN != 0)) | ((flows["fwd_flags"] == f.SYN) & (flows["bwd_bytes"] == 0))
     talked = tcp & (flows["fwd_bytes"] > 0) & (flows["fwd_flags"] & (f.SYN | f.ACK) == f.SYN | f.ACK)
     junk = ~tcp | ((empty | (flows["bwd_packets"] == 0)) & ~syn & ~talked)
@@ -45,13 +47,19 @@ def flood_kinds(flows: np.ndarray) -> np.ndarray:
     return np.select([reflected, junk, syn, slow], [REFLECTED, PACKETS, SYNS, SLOW], REQUESTS)
 
 
-def flagged_weights(traffic: Traffic, kinds: np.ndarray) -> np.ndarray:
+def share_within(flows: np.ndarray, window: int) -> np.ndarray:
+    """A flood is a rate, so of a long flow only what falls in one window counts."""
+    return window / np.maximum(flows["duration"], window)
+
+
+def flagged_weights(traffic: Traffic, kinds: np.ndarray, window: int) -> np.ndarray:
     """For flows that the model flags. A login service holds a connection open by itself, to delay a refusal."""
     flows = traffic.flows
     held = np.select([traffic.login != 0, kinds == SLOW, held_open(flows)], [0, SLOW_WEIGHT, HELD_WEIGHT])
-    asked = np.maximum(requests(flows) - LOGGED_HANDSHAKE * (flows["validity"] & f.HAS_SHAPE == 0), np.maximum(held, 1))
-    packets = EMPTY_WEIGHT * np.where(flows["bwd_bytes"] == 0, flows["fwd_packets"], requests(flows))
-    return np.where(kinds >= SYNS, packets, asked)
+    logged = np.minimum(traffic.requests, np.maximum(exchanges(flows) * share_within(flows, window), FEW_REQUESTS))
+    asked = np.where(flows["validity"] & f.HAS_SHAPE, traffic.requests, logged - LOGGED_HANDSHAKE)
+    packets = EMPTY_WEIGHT * np.where(flows["bwd_bytes"] == 0, flows["fwd_packets"], traffic.requests)
+    return np.where(kinds >= SYNS, packets, np.maximum(asked, np.maximum(held, 1)))
 
 
 def junk_weights(traffic: Traffic, kinds: np.ndarray) -> np.ndarray:
@@ -62,7 +70,9 @@ def junk_weights(traffic: Traffic, kinds: np.ndarray) -> np.ndarray:
     return (junk & ~later_acks) * np.minimum(flows["fwd_packets"], MOST_JUNK) / JUNK_PACKETS
 
 
-def reflected_weights(flows: np.ndarray) -> np.ndarray:
+def reflected_weights(flows: np.ndarray, window: int) -> np.ndarray:
     packets = flows["bwd_packets"]
+    unlike_a_stream = (flows["protocol"] == f.UDP) & np.isin(flows["dport"], NO_STREAMS)
+    most = np.maximum(MOST_REFLECTED, unlike_a_stream * packets * share_within(flows, window))
     each = np.where(flows["bwd_bytes"] >= AMPLIFIED_BYTES * packets, AMPLIFIED_WEIGHT, REFLECTED_WEIGHT)
-    return np.minimum(packets, MOST_REFLECTED) * each
+    return np.minimum(packets, most) * each

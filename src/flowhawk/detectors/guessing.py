@@ -13,7 +13,6 @@ from flowhawk.detectors.detector import Detector, Observation, Site
 from flowhawk.detectors.failed_logins import UNSURE, FailedLogins
 from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.logins import looks_accepted
-from flowhawk.features.outcomes import requests
 from flowhawk.features.traffic import Traffic
 from flowhawk.schema import flow as f
 from flowhawk.schema import hints as h
@@ -80,11 +79,11 @@ class Guessing(Detector):
     def _flagged_tries(self, seen: Observation) -> np.ndarray:
         """How many of each row's requests the model takes for guesses."""
         traffic, flows = seen.traffic, seen.traffic.flows
-        flagged = seen.belief(self.family) * np.minimum(requests(flows), 4 * self.rule.threshold) * ~seen.ordinary_web
+        flagged = seen.belief(self.family) * np.minimum(traffic.requests, 4 * self.rule.threshold) * ~seen.ordinary_web
         goes_on = (flows["validity"] & f.LATER != 0) & np.isin(traffic.login, MAIL) & (flows["hints"] & h.TLS != 0)
         goes_on &= flows["fwd_bytes"] + flows["bwd_bytes"] < SHORT_EXCHANGE * (flows["turns"] // 2)
         begun = self._flagged.add(keyed(traffic.service, f.LATER), flagged, traffic.times, (flagged > 0) | goes_on)
-        return flagged + goes_on * (begun.before >= BEGUN) * requests(flows)
+        return flagged + goes_on * (begun.before >= BEGUN) * traffic.requests
 
     def _flagged_weights(self, traffic: Traffic, flagged: np.ndarray, let_in: np.ndarray) -> np.ndarray:
         """What the model flags counts once it reaches the threshold within half an hour, and then all at once."""

@@ -43,6 +43,8 @@ MOST_KNOCKS = 30
 FIRST_UNRESERVED = 1024
 TRACEROUTE_PORTS = (33434, 33534)
 _PINGS = (8, 13, 17, 128)  # The ICMP types that ask for a reply.
+_ICMP_ERRORS = (3, 11)  # Unreachable, and time exceeded.
+_FIRST_ICMPV6_MESSAGE = 128  # The lower types are errors.
 
 
 class Scan(Detector):
@@ -66,8 +68,7 @@ class Scan(Detector):
         first = self._tried.is_new(traffic.service, times, traffic.opens & ~seen.explained)
         served = first & sent & (flows["bwd_bytes"] > 0) & (tcp | (flows["protocol"] == f.UDP))
         failure = first & _failed_probes(traffic)
-        leftover = tcp & sent & (flows["fwd_flags"] & f.SYN == 0)  # of an old connection
-        suspected = seen.suspected(self.family) & ~seen.explained & ~leftover
+        suspected = seen.suspected(self.family) & ~seen.explained & ~_is_no_probe(flows)
         new_subnet = self._subnets.is_new(keyed(traffic.source, traffic.subnet), times, failure | suspected)
         scattered, by_port = new_subnet & traffic.outbound, keyed(traffic.source, traffic.port)
 
@@ -113,6 +114,16 @@ class Scan(Detector):
         unserved = (totals.counts["refused"] + totals.counts["unanswered"]) / totals.known
         reasons = () if incident.sample else (f"{unserved:.0%} of these first contacts were refused or unanswered",)
         return Description(signature, f"{say.source} probed {say.service} {say.span}{_outcomes(totals)}", reasons)
+
+
+def _is_no_probe(flows: np.ndarray) -> np.ndarray:
+    """What the model may take for a probe, since it goes to a new place: the rest of an old connection, a transfer to
+    a port that was opened for it, as in FTP, and the ICMP error with which a flooded host answers each source."""
+    tcp, sent = flows["protocol"] == f.TCP, flows["fwd_bytes"] > 0
+    transfer = (flows["dport"] >= EPHEMERAL_PORTS) & (flows["bwd_flags"] & f.SYN != 0)
+    error = (flows["protocol"] == f.ICMP) & np.isin(flows["sport"], _ICMP_ERRORS)
+    error |= (flows["protocol"] == f.ICMPV6) & (flows["sport"] < _FIRST_ICMPV6_MESSAGE)
+    return (tcp & sent & ((flows["fwd_flags"] & f.SYN == 0) | transfer)) | error
 
 
 def _failed_probes(traffic: Traffic) -> np.ndarray:

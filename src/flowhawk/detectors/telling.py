@@ -16,7 +16,7 @@ from flowhawk.alerts.services import service_name
 from flowhawk.alerts.signs import BACKGROUND
 from flowhawk.alerts.totals import Totals, address_texts
 from flowhawk.detectors.background import describe_background
-from flowhawk.detectors.bot import GENERATED_NAMES
+from flowhawk.detectors.bot import GENERATED_NAMES, MOST_CONTROLLERS
 from flowhawk.detectors.detector import Detector
 from flowhawk.features.naming import Naming
 
@@ -41,6 +41,8 @@ def confidence(calibration: Mapping[str, Any], family: str, measured: tuple[floa
 
 def _blockable(hostile: np.ndarray, incident: Incident, detector: Detector, naming: Naming) -> np.ndarray:
     """Those that are not ours and serve nothing honest. A cloud's addresses are shared, and soon change hands."""
+    if hostile["own"].all():
+        return hostile[:0]
     last_sign = incident.closes - detector.rule.quiet
     spared = hostile["own"] | naming.serves_others(hostile["hi"], hostile["lo"], last_sign)
     if detector.has_controllers:
@@ -66,7 +68,8 @@ def tell(incident: Incident, closing: bool, detector: Detector, naming: Naming) 
     blamed = culprits["own"] & (culprits["proven"] | (len(sources) <= LISTED)) & totals.most("own_source")
     own = np.concatenate((culprits[blamed], targets[targets["own"] & bool(totals.counts["logins"])]))
     controllers = detector.controllers(targets)
-    hostile = np.concatenate((culprits[culprits["proven"]], controllers))
+    chief = (totals.targets.busiest["count"] * MOST_CONTROLLERS >= totals.known) | (len(targets) <= MOST_CONTROLLERS)
+    hostile = np.concatenate((culprits[culprits["proven"]], detector.controllers(targets[chief])))
     # Generated names never recur, so they do not tell this traffic from the rest that the resolver carries.
     by_name = detector.has_controllers and bool(names) and signature != GENERATED_NAMES
     measured = strength(totals, detector.rule.threshold)

@@ -8,7 +8,6 @@ from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import BACKGROUND, Rule, Signs
 from flowhawk.detectors.detector import Detector, Observation, Site
 from flowhawk.features.counts import Counts
-from flowhawk.features.outcomes import requests
 from flowhawk.schema.flow import HOUR, LATER, MINUTE
 
 _NEXT_STEP = "Look in the web server's log for what this source was served, and take down what should not be public."
@@ -28,7 +27,7 @@ class WebProbing(Detector):
 
     def signs(self, seen: Observation) -> Signs:
         traffic, flows = seen.traffic, seen.traffic.flows
-        belief, asked = seen.belief(self.family) * ~seen.ordinary_web, requests(flows)
+        belief, asked = seen.belief(self.family) * ~seen.ordinary_web, traffic.requests
         rejected = (flows["validity"] & LATER != 0) & (flows["http_4xx"] >= LEAST_REJECTED * np.minimum(asked, 255))
         goes_on = self._flagged.add(traffic.service, belief > 0, traffic.times, (belief > 0) | rejected)
         weights = np.minimum(asked * np.where(rejected, goes_on.before > 0, belief), 4 * self.rule.threshold)

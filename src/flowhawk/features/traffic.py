@@ -13,6 +13,7 @@ from flowhawk.features.home import Home
 from flowhawk.features.inputs import to_many
 from flowhawk.features.logins import login_service
 from flowhawk.features.naming import MENTION, Naming
+from flowhawk.features.outcomes import requests
 from flowhawk.features.state import State, copied_by_name
 from flowhawk.schema import flow as f
 from flowhawk.schema.names import ANSWER, HOST_NAME, QUESTION
@@ -74,6 +75,10 @@ class Traffic:
     def login(self) -> np.ndarray:
         """The login service that each flow goes to, as a code of `schema.hints`, or 0."""
         return login_service(self.flows)
+
+    @cached_property
+    def requests(self) -> np.ndarray:
+        return requests(self.flows)
 
     @cached_property
     def named(self) -> np.ndarray:
