@@ -11,7 +11,7 @@ from flowhawk.model.file import Model, load_model
 from flowhawk.model.scorer import Scorer
 from flowhawk.training.hosts import scenarios
 from flowhawk.training.hosts.pools import VIEWS
-from lab.store import SNAPSHOT
+from lab.store import EXPORTED, SNAPSHOT
 from tests.model.builders import browsing, scan, scored_by
 
 
@@ -23,7 +23,7 @@ def corpus():
         for source in (EVERYDAY, "campus")
         for view in VIEWS
     ]
-    return [*real, *lab_recordings("train"), *lab_recordings("validation")]
+    return [*real, *(run for split in ("train", "validation", EXPORTED) for run in lab_recordings(split))]
 
 
 def test_no_test_run_is_learnt_from(corpus):

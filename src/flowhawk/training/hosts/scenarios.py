@@ -16,7 +16,7 @@ from flowhawk.training.hosts.episodes import NORMAL, STRANGE, Episodes, named
 from flowhawk.training.hosts.hostile import FAMILIES
 from flowhawk.training.hosts.ordinary import ordinary
 from flowhawk.training.hosts.pools import VIEWS, Pools
-from flowhawk.training.hosts.recordings import SNAPSHOT, SPLIT, WHOLE, Recording
+from flowhawk.training.hosts.recordings import LAB, SNAPSHOT, SPLIT, WHOLE, Recording
 from flowhawk.training.hosts.variation import bury
 
 HEADERS_ONLY = 0.2
@@ -66,7 +66,7 @@ class Scenarios:
         views: Sequence[str] = (*VIEWS,),
     ) -> None:
         self._pools, self._families = Pools(recordings, seed), list(families)
-        self._views = {view: VIEWS[view] for view in views if self._pools.by_view[view]}
+        self._views = {view: VIEWS[view] for view in views if LAB in self._pools.by_view[view]}
 
     def draw(self, count: int | None = None) -> Episodes:
         return Episodes.join([self._episodes() for _ in range(count or SCENARIOS_A_DRAW)])
