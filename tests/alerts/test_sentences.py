@@ -1,4 +1,4 @@
-from tests.detectors.builders import datagrams, every, flagged, hellos, refused, the_incident
+from tests.detectors.builders import datagrams, every, flagged, hellos, hosts, refused, the_incident
 
 PROBES = refused(every(0.1, 300), dport=range(1, 301))
 
@@ -13,3 +13,10 @@ def test_a_name_that_few_of_a_scans_flows_bear_is_left_out():
     scan = flagged(PROBES, "scan")
     assert the_incident(scan, hellos(PROBES[-5:], "www.example.com")).names == ()
     assert the_incident(scan, hellos(PROBES, "www.example.com")).names == ("example.com",)
+
+
+def test_the_filter_pairs_each_port_with_its_own_protocol():
+    tcp = refused(every(0.1, 200), dst=hosts(200), dport=445)
+    udp = datagrams(every(0.1, 200), dst=hosts(200), dport=137)
+    alert = the_incident(flagged(tcp, "scan"), flagged(udp, "scan"))
+    assert "(tcp.port == 445 || udp.port == 137 || " in alert.wireshark_filter

@@ -171,3 +171,8 @@ def test_a_study_leaves_out_undefined_figures(tmp_path):
     assert "Accuracy by epoch" in page
     assert "Loss by epoch" not in page
     assert "None" not in page
+
+
+def test_an_incident_that_ended_before_the_run_does_not_stretch_its_timeline(tmp_path):
+    old = alert(update=1, start=NOON - 10**8 * SECOND, end=NOON - 10**8 * SECOND)
+    assert "days, and each row" not in write(tmp_path / "report.html", [old, FLOOD]).read_text()

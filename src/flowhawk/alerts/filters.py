@@ -1,6 +1,7 @@
 """An incident as a Wireshark display filter."""
 
 from flowhawk.alerts.distinct import LISTED
+from flowhawk.alerts.services import service_name
 from flowhawk.alerts.totals import Totals, address_texts
 from flowhawk.schema.flow import SECOND
 
@@ -11,8 +12,8 @@ def _traffic(totals: Totals, ipv6: bool) -> list[str]:
     protocols = [name for name in ("tcp", "udp") if counts[name]]
     if counts["tcp"] + counts["udp"] + counts["icmp"] < totals.known or (len(totals.ports) and not protocols):
         return []
-    ports = sorted(totals.ports.most().tolist())
-    options = [f"{name}.port == {port}" for name in protocols for port in ports]
+    services = (service_name(service).partition("/") for service in sorted(totals.services.busiest["value"].tolist()))
+    options = [f"{name}.port == {port}" for name, _, port in services if port]
     options = options if len(totals.ports) <= LISTED else protocols
     if protocols:  # Wireshark shows the protocol and the ports only in a packet's last fragment.
         options.append("ipv6.fraghdr.more == 1" if ipv6 else "ip.flags.mf == 1")

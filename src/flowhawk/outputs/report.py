@@ -73,12 +73,13 @@ class ReportSink(Findings):
     def _render(self, tally: Tally, rows: int) -> bytes:
         incidents = sorted(self.incidents(rows), key=lambda alert: alert.background)
         numbers = {alert.incident: number for number, alert in enumerate(incidents, 1)}
-        columns = self._timeline.columns([time for alert in incidents for time in (alert.start, alert.end)])
+        drawn = [alert for alert in incidents if alert.end >= self._timeline.first]  # Not those of an earlier run.
+        columns = self._timeline.columns([time for alert in drawn for time in (alert.start, alert.end)])
         chart = None
         if columns:
             benign, flagged = columns.benign.tolist(), columns.flagged.tolist()
             bars = Bars("Benign flows", benign, "benign"), Bars("Flagged flows", flagged, "flagged")
-            chart = TimeChart(columns.start, columns.step, bars, incidents)
+            chart = TimeChart(columns.start, columns.step, bars, drawn)
         roles = _roles(incidents)
         self._hosts.watch(roles)
         notable = self._hosts.notable_count()

@@ -35,6 +35,14 @@ def test_an_incident_comes_back_as_it_last_stood(tmp_path):
     assert (stored.status, stored.sensor) == ("open", "eth0")
 
 
+def test_an_incident_is_from_the_last_run_that_saw_its_traffic(tmp_path):
+    store(tmp_path, first := alert(incident=1), title="monday")
+    for title, end, sensor in ("tuesday", first.end, "monday"), ("wednesday", first.end + 1, "wednesday"):
+        store(tmp_path, replace(first, update=1, end=end), title=title)
+        with reading(tmp_path) as reader:
+            assert reader.incident(1).sensor == sensor
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
 def test_only_the_owner_can_read_it(tmp_path):
     sink = store_sink(tmp_path / "state")

@@ -20,6 +20,8 @@ ON CONFLICT (id) DO UPDATE SET
     status = CASE WHEN status = 'handled' AND excluded.end > max(marked, end) THEN 'open' ELSE status END
 WHERE excluded.end >= end
 """
+# A later run that only closes an incident has not seen its packets.
+_SENSOR_IF_NOT_GROWN = "SELECT sensor, evidence FROM details JOIN incidents ON id = incident WHERE id = ? AND end = ?"
 
 
 def put_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], sensor: Health, now: int) -> None:
@@ -28,9 +30,10 @@ def put_alerts(connection: sqlite3.Connection, alerts: Iterable[Alert], sensor: 
     for alert in alerts:
         incident, family = alert.incident, printable(alert.family)
         row = incident, alert.start, alert.end, family, alert.severity, alert.background, now
+        earlier = connection.execute(_SENSOR_IF_NOT_GROWN, (incident, alert.end)).fetchone()
         if not connection.execute(_UPSERT, row).rowcount:
             continue
-        details = incident, sensor.name, sensor.evidence, to_json(alert), pack_flows(alert.flows)
+        details = incident, *(earlier or (sensor.name, sensor.evidence)), to_json(alert), pack_flows(alert.flows)
         connection.execute("REPLACE INTO details VALUES (?, ?, ?, ?, ?)", details)
         connection.executemany("INSERT OR IGNORE INTO terms VALUES (?, ?)", [(t, incident) for t in terms_of(alert)])
         channels = [(family, source, target) for _, source, target in channels_of(alert)]
