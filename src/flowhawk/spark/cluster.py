@@ -29,7 +29,10 @@ SETTLE_SECONDS = 2
 PARTITION_BYTES = 512 << 20
 MOST_PARTITIONS = 2000
 
+QUICK_COMPILER = "-XX:TieredStopAtLevel=1"
+"""Java only passes blocks on, so its optimising compiler costs more than it saves."""
 DEFAULTS = {
+    "spark.executor.defaultJavaOptions": QUICK_COMPILER,
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     # A row here is a block of megabytes, and Spark's batches of rows are sized for small ones.
@@ -101,6 +104,7 @@ class Cluster:
 
     def _launch_java(self) -> None:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_SUBMIT_OPTS", QUICK_COMPILER)
         with tempfile.NamedTemporaryFile(prefix="flowhawk-spark-", suffix=".log", delete=False) as log:
             self._log = Path(log.name)
             try:
