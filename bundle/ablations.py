@@ -7,10 +7,10 @@ import torch
 import xgboost
 
 from bundle.channel_data import BOT, ORDINARY, ChannelData
-from bundle.channels import UPDATES, highest_by_host
+from bundle.channels import highest_by_host
 from flowhawk.features.channel_inputs import channel_inputs
 from flowhawk.features.channels import CALLS
-from flowhawk.training.channels.fit import BATCH, Examples, Inputs, fit_network
+from flowhawk.training.channels.fit import BATCH, UPDATES, Examples, Inputs, fit_network
 from flowhawk.training.channels.network import ChannelNetwork
 
 FOLD, SEEDS = 3, 3

@@ -9,19 +9,13 @@ import numpy as np
 from bundle.corpus import IMPROVED, Recording, everyday_captures, lab_recordings, networks
 from bundle.recordings import fold_of, network_fold, real_recordings
 from bundle.replay import read_into
-from flowhawk.engine.stages import Stage
-from flowhawk.features.channel_watch import ChannelWatch
 from flowhawk.features.domains import UNKNOWN
-from flowhawk.features.state import State
-from flowhawk.features.traffic import Observer
 from flowhawk.model.file import Model
-from flowhawk.model.names import NameModel
-from flowhawk.model.scorer import Scored, Scorer
 from flowhawk.schema.families import BENIGN
-from flowhawk.schema.flow import FLOW, address_text
+from flowhawk.schema.flow import address_text
 from flowhawk.schema.names import NAME
-from flowhawk.schema.records import copied, joined
-from flowhawk.schema.tally import Tally
+from flowhawk.schema.records import joined
+from flowhawk.training.channels.collector import Collector
 from flowhawk.training.channels.fit import Examples
 from flowhawk.training.hosts.recordings import LAB
 from lab.store import stored_names
@@ -35,8 +29,6 @@ POLLING_WEIGHT, POLLING_INSIDE = 0.4, 0.6
 """Many real bots poll just so, and more weight loses those."""
 GUESSED = 0.35
 """The weight of a recording whose bot is known, but not which of its channels are the bot's."""
-UNPOPULAR = 5
-"""An ordinary channel to a place that no ranking lists is drawn this much more often: those are the hard ones."""
 LABEL = np.dtype(
     [
         ("recording", "U40"),
@@ -50,32 +42,6 @@ LABEL = np.dtype(
 )
 
 Labeller = Callable[[str, str, np.void], int]
-
-
-class _Collector(Stage):
-    """Keeps each channel that is due a score."""
-
-    def __init__(self, model: Model) -> None:
-        super().__init__(Scorer(model), Tally())
-        assert model.names
-        self._names = NameModel(model.names)
-        self.found: list[tuple[np.ndarray, ...]] = []
-        self.end_timeline()
-
-    def end_timeline(self) -> None:
-        state, domains = State(), self._names.domains
-        self._observer, self._watch = Observer(state, domains), ChannelWatch(state, domains, self._names.generated)
-
-    def names(self, names: np.ndarray) -> None:
-        self._observer.add_names(names)
-
-    def review(self, scored: Scored, watermark: int) -> None:
-        self.take(scored.records["flow"], watermark)
-
-    def take(self, flows: np.ndarray, watermark: int) -> None:
-        traffic = self._observer.observe(copied(np.ascontiguousarray(flows, FLOW)), watermark, ())
-        keys, due, settings, _ = self._watch.watch(traffic, np.ones(len(traffic), bool))
-        self.found.append((due, settings, traffic.flows[due["row"]], keys[due["row"]]))
 
 
 @dataclass
@@ -92,12 +58,10 @@ class ChannelData:
 
 
 def _labelled(
-    collector: _Collector, name: str, fold: int, label: Labeller, bot_weight: float = 1
+    collector: Collector, name: str, fold: int, label: Labeller, bot_weight: float = 1
 ) -> tuple[np.ndarray, ...]:
-    """Each channel weighs the same however often it was due, a recording's bots weigh 1 in all, and its ordinary
-    channels weigh the square root of their number."""
-    channels, settings, flows, keys = (joined(parts) for parts in zip(*collector.found, strict=True))
-    collector.found = [tuple(part[:0] for part in collector.found[0])]
+    """A recording's bots weigh 1 in all, and its ordinary channels weigh the square root of their number."""
+    channels, settings, flows, keys = found = collector.drain()
     labels = np.zeros(len(keys), LABEL)
     labels["recording"], labels["fold"], labels["key"] = name, fold, keys
     for end, field in (("src", "source"), ("dst", "target")):
@@ -105,9 +69,7 @@ def _labelled(
     labels["label"] = [
         label(row["source"], row["target"], setting) for row, setting in zip(labels, settings, strict=True)
     ]
-    _, which, times = np.unique(keys, return_inverse=True, return_counts=True)
-    weights, bots = times[which] ** -0.7, labels["label"] == BOT
-    weights[~bots] *= np.where(settings["popularity"] == UNKNOWN, UNPOPULAR, 1)[~bots]
+    weights = found.weights(bots := labels["label"] == BOT)
     ordinary = weights[labels["label"] == ORDINARY].sum()
     labels["weight"] = weights * np.where(bots, bot_weight / max(weights[bots].sum(), 1e-9), max(ordinary, 25) ** -0.5)
     return channels, settings, labels
@@ -117,12 +79,12 @@ def _suspected(source: str, target: str, setting: np.void) -> int:
     return BOT if setting["popularity"] == UNKNOWN and not setting["inside"] else UNLABELLED
 
 
-def _collect(collector: _Collector, flows: np.ndarray) -> None:
+def _collect(collector: Collector, flows: np.ndarray) -> None:
     collector.take(flows, 1 << 60)
     collector.end_timeline()
 
 
-def _polling(collector: _Collector) -> tuple[np.ndarray, ...]:
+def _polling(collector: Collector) -> tuple[np.ndarray, ...]:
     """The lab's addresses are not private. Most real polls of a bare address stay inside a site, so these are moved."""
     names = stored_names(POLLING)
     for run in lab_recordings(POLLING, later=True):
@@ -135,7 +97,7 @@ def _polling(collector: _Collector) -> tuple[np.ndarray, ...]:
 
 
 def _parts(data: Path, model: Model, corpus: Sequence[Recording]) -> Iterator[tuple[np.ndarray, ...]]:
-    collector, reals = _Collector(model), real_recordings(data / "recordings")
+    collector, reals = Collector(model), real_recordings(data / "recordings")
     folds = {real.origin: real.fold for real in reals}
     for real in reals:
         truths = [truth for truth in real.truths if truth.kind == "check-ins"]

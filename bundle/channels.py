@@ -13,10 +13,9 @@ from bundle.recordings import FOLDS
 from flowhawk.alerts.alert import Alert
 from flowhawk.model.channels import INPUT_NAMES, ChannelModel
 from flowhawk.model.file import Part
-from flowhawk.training.channels.fit import fit_channels
+from flowhawk.training.channels.fit import UPDATES, fit_channels
 
-MEMBERS, UPDATES = 3, 300
-"""Longer training fits the few recorded networks better, and other networks worse."""
+MEMBERS = 3
 HEADROOM = 0.1
 """The threshold lies this far above the left-out scores of all ordinary hosts but one for each fold."""
 UNCALIBRATED = {"bias": 0, "families": {}, "slopes": [1, 0]}

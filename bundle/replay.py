@@ -11,16 +11,12 @@ from bundle.recordings import MOST_ALERTS
 from flowhawk.alerts.alert import Alert
 from flowhawk.alerts.policy import Policy
 from flowhawk.detectors.detection import Detection
-from flowhawk.engine.config import Config
-from flowhawk.engine.file_run import FileRun
-from flowhawk.engine.needs import needs_of
 from flowhawk.engine.stages import Alerter, Stage
 from flowhawk.model.scorer import Scored, Scorer
 from flowhawk.outputs.sink import Sink
 from flowhawk.schema.flow import HAS_FLAGS, FlowBatch, address_text
 from flowhawk.schema.tally import Tally
-from flowhawk.sources.finding import find_sources
-from flowhawk.sources.source import Setup
+from flowhawk.training.channels import collector
 from flowhawk.training.hosts.variation import ZEEK_HINTS, as_logged
 
 
@@ -33,11 +29,7 @@ class Raised(Sink):
 
 
 def read_into(stage: Stage, paths: Sequence[Path]) -> None:
-    """Files through a stage, as `detect` reads them."""
-    setup = Setup(needs_of(stage.scorer), stage.tally, Config(date_order="dmy"))
-    with FileRun(find_sources(paths, stage.tally, setup.needs, date_order="dmy"), setup, lambda size: None) as run:
-        for source in run.timelines():
-            run.read(source, stage)
+    collector.read_into(stage, paths, date_order="dmy")
 
 
 def alerts_of(scorer: Scorer, path: Path) -> list[Alert]:

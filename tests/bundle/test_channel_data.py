@@ -4,13 +4,14 @@ import pytest
 
 pytest.importorskip("torch", reason="needs the train extra")
 
-from bundle.channel_data import ALWAYS, BOT, UNLABELLED, _Collector, _labelled, _suspected
+from bundle.channel_data import ALWAYS, BOT, UNLABELLED, _labelled, _suspected
 from bundle.replay import read_into
 from flowhawk.model.file import load_model
+from flowhawk.training.channels.collector import Collector
 
 
 def test_a_capture_gives_its_named_channels_and_its_bots_weigh_one_in_all():
-    collector = _Collector(load_model())
+    collector = Collector(load_model())
     read_into(collector, [files("flowhawk") / "data" / "demo.pcap.zst"])
     _, settings, labels = _labelled(collector, "demo", ALWAYS, _suspected)
     check_ins = labels["target"] == "203.0.113.251"

@@ -16,11 +16,12 @@ from flowhawk.schema.errors import InputError
 
 def train(
     context: typer.Context,
-    data: own.Data,
     output: own.Output,
+    data: own.OptionalData = None,
     arch: own.Arch = None,
     base: Annotated[str | None, option("Go on from a trained model.", "--from", metavar="default|MODEL")] = None,
     state: Annotated[Path | None, option("With --from: learn from the marks kept here.", metavar="DIR")] = None,
+    domains: Annotated[Path | None, option("With --from: learn these labelled names.", metavar="LIST.csv")] = None,
     label: own.Label = None,
     labels: own.Labels = None,
     benign: own.Benign = None,
@@ -51,6 +52,7 @@ def train(
     spark: Spark = None,
 ) -> None:
     """Train a model on labelled flows. A killed run resumes when it is started again."""
+    data = data or []
     options = own.given(locals())
     from flowhawk.training.train import train
 
@@ -217,6 +219,7 @@ def register(app: typer.Typer) -> None:
             "train labelled.csv -o site.fhm",
             "train exercise.pcap --labels rules.csv --from default -o site.fhm",
             "train conn.log --state state/ --from default -o site.fhm",
+            "train --domains labelled.csv --from default -o site.fhm",
             "train MachineLearningCVE/ -o henry.fhm --arch cnn-gru --recurrent 64,64",
             "train kdd.csv -o kdd.fhm --label outcome --benign ok --binary",
         ),

@@ -10,7 +10,9 @@ from flowhawk.schema.errors import InputError
 
 ARCHITECTURES = "hybrid, cnn-gru, cnn-lstm, cnn, hcrnn, logistic, tree, xgboost, or your own as FILE.py:NAME"
 
-Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Labelled tables, captures, or folders of them.")]
+_DATA = typer.Argument(metavar="DATA...", help="Labelled tables, captures, or folders of them.")
+Data = Annotated[list[Path], _DATA]
+OptionalData = Annotated[list[Path] | None, _DATA]
 Output = Annotated[Path, option("The model file to write.", "--output", "-o", metavar="FILE")]
 Json = Annotated[Path | None, option("Write every figure as JSON.", metavar="FILE")]
 Arch = Annotated[str | None, option(f"{ARCHITECTURES}; the first by default.", metavar="NAME")]

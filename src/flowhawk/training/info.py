@@ -6,7 +6,7 @@ from typing import Any
 from flowhawk.model.file import Model
 from flowhawk.training.results import FIGURES, RATES, figure_text
 
-_SHOWN_APART = ("data", "left_out", "validation", "history", "tuning", "tuned", "before", "marks")
+_SHOWN_APART = ("data", "left_out", "validation", "history", "tuning", "tuned", "before", "marks", "names")
 
 
 def describe(model: Model) -> Iterator[tuple[str, list[str]]]:
@@ -46,7 +46,7 @@ def describe(model: Model) -> Iterator[tuple[str, list[str]]]:
         yield "Epochs", [str(len(history))]
     if tuning := provenance.get("tuning"):
         yield "Tuning", [f"{len(tuning['trials'])} trials of {tuning['search']} search chose {_text(tuning['best'])}"]
-    if "validation" in provenance:
+    if {"validation", "names"} & provenance.keys():
         yield "Figures", validation_lines(model)
     others = [
         f"{key.replace('_', ' ')}: {_text(value)}" for key, value in provenance.items() if key not in _SHOWN_APART
@@ -56,12 +56,16 @@ def describe(model: Model) -> Iterator[tuple[str, list[str]]]:
 
 
 def validation_lines(model: Model) -> list[str]:
-    if not (figures := model.provenance.get("validation")):
-        return ["Too few rows were held out to give any."]
-    task = f", scored as {figures['task']}" if "task" in figures else ""
-    lines = [f"On {figures['rows']:,} held-out rows of the training files{task}:", _figures(figures, FIGURES)]
-    before = model.provenance.get("before")
-    return [*lines, f"Before tuning: {_figures(before, RATES)}"] if before else lines
+    lines = []
+    if figures := model.provenance.get("validation"):
+        task = f", scored as {figures['task']}" if "task" in figures else ""
+        lines += [f"On {figures['rows']:,} held-out rows of the training files{task}:", _figures(figures, FIGURES)]
+    if before := model.provenance.get("before"):
+        lines.append(f"Before tuning: {_figures(before, RATES)}")
+    if names := model.provenance.get("names"):
+        lines += [f"On {names['domains']:,} held-out domains:", _figures(names["after"], RATES)]
+        lines.append(f"Before tuning: {_figures(names['before'], RATES)}")
+    return lines or ["Too few rows were held out to give any."]
 
 
 def _figures(figures: dict[str, Any], names: dict[str, str]) -> str:

@@ -1,7 +1,5 @@
 """Networks as classifiers: building, training and exporting them."""
 
-import io
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +12,7 @@ from flowhawk.training.architectures import exportable
 from flowhawk.training.checkpoints import Checkpoint
 from flowhawk.training.devices import choose_device, faster_device
 from flowhawk.training.examples import Examples
+from flowhawk.training.graphs import export_graph
 from flowhawk.training.loop import predict, train_network
 from flowhawk.training.networks.henry import Cnn, CnnGru, CnnLstm
 from flowhawk.training.networks.khan import Hcrnn
@@ -23,7 +22,6 @@ from flowhawk.training.watcher import Watcher
 
 RAMP_SAMPLE = 30_000
 """Training rows from which the default network's ramps are placed."""
-OPSET = 17
 
 
 class Neural:
@@ -70,21 +68,5 @@ def build_network(recipe: Recipe, training: Examples) -> nn.Module:
 
 
 def export_network(network: nn.Module, width: int) -> bytes:
-    return export_graph(nn.Sequential(network, nn.Softmax(dim=1)), {"scaled": torch.zeros(2, width)})
-
-
-def export_graph(module: nn.Module, examples: dict[str, torch.Tensor], opset: int = OPSET) -> bytes:
-    """A graph from these inputs, with any number of rows, to `probabilities`."""
-    graph = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # The tracing exporter is deprecated, and the only exact one.
-        torch.onnx.export(
-            module.cpu().eval(),
-            tuple(examples.values()),
-            graph,  # type: ignore[arg-type]
-            input_names=list(examples),
-            output_names=["probabilities"],
-            dynamic_axes={name: {0: "rows"} for name in (*examples, "probabilities")},
-            opset_version=opset,
-            dynamo=False,
-        )
-    return graph.getvalue()
+    examples = {"scaled": np.zeros((2, width), np.float32)}
+    return export_graph(nn.Sequential(network, nn.Softmax(dim=1)), examples, ["probabilities"])

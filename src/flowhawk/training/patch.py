@@ -7,7 +7,6 @@ gets wrong, so nothing is forgotten anywhere else.
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import torch
 from sklearn.cluster import kmeans_plusplus
 from torch import Tensor, nn
@@ -18,7 +17,8 @@ from flowhawk.model.rows import FlowClassifier
 from flowhawk.schema.families import BENIGN
 from flowhawk.training.dataset import Dataset, label_key
 from flowhawk.training.examples import Examples, balance
-from flowhawk.training.neural import Neural, export_graph
+from flowhawk.training.graphs import nearness, patched
+from flowhawk.training.neural import Neural
 from flowhawk.training.recipe import Recipe
 from flowhawk.training.watcher import Watcher
 
@@ -36,8 +36,7 @@ class Patch(nn.Module):
         self.widened = torch.eye(*classes)
 
     def forward(self, scaled: Tensor, before: Tensor) -> Tensor:
-        squares = scaled.square().sum(1, keepdim=True) + self.centres.square().sum(1) - 2 * scaled @ self.centres.T
-        near = (2 - squares.min(dim=1, keepdim=True).values / self.reach**2).clamp(0, 1)
+        near = nearness(scaled, self.centres, self.reach)[:, None]
         return near * self.network(scaled).softmax(dim=1) + (1 - near) * (before @ self.widened)
 
 
@@ -64,7 +63,9 @@ def tune_rows(part: Part, dataset: Dataset, rows: np.ndarray, recipe: Recipe, wa
     reach = max(float(distances.quantile(0.99)), LEAST_REACH)
     patch = Patch(network.network, centres, reach, (len(old.classes), len(dataset.classes)))
     settings = part.settings | {"classes": dataset.classes, "families": dataset.families}
-    return replace(part, graph=_patched(part.graph, patch), settings=settings)
+    scaled, before = (np.zeros((2, width), np.float32) for width in (scaling.width, len(old.classes)))
+    graph = patched(part.graph, patch, {"scaled": scaled}, {"probabilities": before})
+    return replace(part, graph=graph, settings=settings)
 
 
 def _in_classes_of(old: FlowClassifier, dataset: Dataset, rows: np.ndarray) -> Dataset:
@@ -79,16 +80,3 @@ def _in_classes_of(old: FlowClassifier, dataset: Dataset, rows: np.ndarray) -> D
             classes.append(name)
             families.append(family)
     return replace(dataset, labels=positions[dataset.labels], classes=classes, families=families)
-
-
-def _patched(graph: bytes, patch: Patch) -> bytes:
-    old = onnx.compose.add_prefix(onnx.load_from_string(graph), "old/")
-    opset = next(entry.version for entry in old.opset_import if not entry.domain)
-    examples = {"scaled": torch.zeros(2, patch.centres.shape[1]), "before": torch.zeros(2, len(patch.widened))}
-    new = onnx.load_from_string(export_graph(patch, examples, opset))
-    for node in old.graph.node:
-        node.input[:] = ["scaled" if name == old.graph.input[0].name else name for name in node.input]
-    nodes = [*old.graph.node, onnx.helper.make_node("Identity", ["old/probabilities"], ["before"]), *new.graph.node]
-    weights = [*old.graph.initializer, *new.graph.initializer]
-    whole = onnx.helper.make_graph(nodes, "patched", new.graph.input[:1], new.graph.output, weights)
-    return onnx.helper.make_model(whole, opset_imports=old.opset_import, ir_version=old.ir_version).SerializeToString()

@@ -20,7 +20,7 @@ from flowhawk.model.preprocess import as_text, encode, text_code
 from flowhawk.schema.errors import InputError
 from flowhawk.schema.flow import FLOW
 from flowhawk.schema.tally import Tally
-from flowhawk.tables.reader import frame_table, is_table, open_table
+from flowhawk.tables.reader import frame_table, is_table, open_contents, open_table
 from flowhawk.tables.table import Table
 from flowhawk.training.captured import CaptureTable
 from flowhawk.training.dataset import Dataset, hashes_of
@@ -62,7 +62,7 @@ def open_tables(data: Any, reading: Reading) -> list[Table]:
     times = {"date_order": reading.date_order, "timezone": reading.timezone}
     seen: set[Path] = set()
     captures = []
-    for item in data if isinstance(data, list | tuple) else [data]:
+    for item in _items(data):
         if not isinstance(item, str | os.PathLike):
             tables.append(frame_table(item, tally, **times))
             continue
@@ -72,14 +72,32 @@ def open_tables(data: Any, reading: Reading) -> list[Table]:
             seen.add(path.resolve())
             if path.is_file() and is_capture(path):
                 captures.append(path)
-            else:
+            elif not _holds_only_names(path):
                 tables.append(open_table(path, tally, **times))
     if captures and not (reading.rules or reading.marks):
         raise InputError(f"{captures[0]}: is a capture, and has no labels; give them with --labels RULES.csv")
     tables += [CaptureTable(captures, tally)] if captures else []
     if not tables:
-        raise InputError("no data was given")
+        raise InputError("a log of names holds no flows: give conn.log too" if seen else "no data was given")
     return tables
+
+
+def traffic_in(data: Any, tables: Sequence[Table]) -> list[Any]:
+    """What was given to `open_tables` that has addresses and times, and can be read again as `detect` reads it."""
+    flowless = {table.path for table in tables if not table.has_flows}
+    paths = {Path(item) for item in _items(data) if isinstance(item, str | os.PathLike)}
+    frames = [item for item in _items(data) if not isinstance(item, str | os.PathLike) and not flowless - paths]
+    files = sorted(path for path in paths - flowless if path.is_file() or path.is_dir())
+    return [*files, *frames] if any(table.has_flows for table in tables) else []
+
+
+def _items(data: Any) -> Sequence[Any]:
+    return data if isinstance(data, list | tuple) else [data]
+
+
+def _holds_only_names(path: Path) -> bool:
+    """Zeek's dns.log, ssl.log and http.log have no rows to learn from. They name the channels of its conn.log."""
+    return path.is_file() and not open_contents(path, Tally()).table
 
 
 def _files(path: Path, tally: Tally, by_rules: bool) -> Iterator[Path]:

@@ -18,7 +18,7 @@ from flowhawk.schema.errors import InputError
 from flowhawk.training import splits
 from flowhawk.training.dataset import Dataset
 from flowhawk.training.preflight import check_outputs, part_options, require_extra, training_data
-from flowhawk.training.reading import open_tables
+from flowhawk.training.reading import open_tables, traffic_in
 from flowhawk.training.recipe import OPTIMISERS, Recipe, check_choice, check_range, recipe_for
 from flowhawk.training.site import HERE, Site
 from flowhawk.training.train import train_dataset
@@ -93,7 +93,7 @@ def tune(
     best, record = best_recipe(
         dataset, recipe, Search(search, trials, folds, split, [*choices]), watcher, journal, site=site
     )
-    return train_dataset(dataset, best, split, watcher, path, site, tuning=record)
+    return train_dataset(dataset, traffic_in(data, tables), reading, best, split, watcher, path, site, tuning=record)
 
 
 def best_recipe(

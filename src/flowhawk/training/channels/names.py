@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from flowhawk.model.names import CHARACTERS, encode_labels
-from flowhawk.training.channels.export import exported
+from flowhawk.training.graphs import export_graph
 
 BATCH, LEARNING_RATE = 256, 4e-3
 
@@ -28,7 +28,7 @@ class NameNetwork(nn.Module):
         return torch.sigmoid(self.odds(labels))
 
 
-def _made_up(random: np.random.Generator, count: int) -> np.ndarray:
+def random_labels(random: np.random.Generator, count: int) -> np.ndarray:
     """Labels of random letters, digits or hexadecimal, as the simplest generators make them."""
     letters, digits = b"abcdefghijklmnopqrstuvwxyz", b"0123456789"
     alphabets = [np.frombuffer(each, np.uint8) for each in (letters, letters, letters + digits, letters[:6] + digits)]
@@ -41,7 +41,7 @@ def fit_names(generated: list[str], real: list[str], updates: int, seed: int = 0
     torch.manual_seed(seed)
     random, network = np.random.default_rng(seed), NameNetwork()
     hostile, honest = (encode_labels([name.encode() for name in names]) for names in (generated, real))
-    hostile = np.concatenate((hostile, _made_up(random, len(hostile) // 3)))
+    hostile = np.concatenate((hostile, random_labels(random, len(hostile) // 3)))
     optimiser = torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=updates)
     truth = (torch.arange(BATCH) < BATCH // 2).float()
@@ -51,4 +51,4 @@ def fit_names(generated: list[str], real: list[str], updates: int, seed: int = 0
         functional.binary_cross_entropy_with_logits(network.odds(torch.from_numpy(batch)), truth).backward()
         optimiser.step()
         schedule.step()
-    return exported(network, {"labels": honest[:2]}, ["generated"])
+    return export_graph(network, {"labels": honest[:2]}, ["generated"])
