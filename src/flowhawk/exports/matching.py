@@ -8,7 +8,7 @@ from flowhawk.exports import record as r
 from flowhawk.exports.callers import caller_of
 from flowhawk.exports.conversations import NEVER, SKEW, Table
 from flowhawk.exports.release import next_release, release, sees_one_way, sight_of
-from flowhawk.schema.compiled import Record, inlined, kernel
+from flowhawk.schema.compiled import Record, inlined, kernel, prefetch
 from flowhawk.schema.flow import ACK, CONTINUED, SECOND
 
 LONGEST_WAIT = 65 * SECOND
@@ -17,6 +17,7 @@ LONG_RECORD = 30 * SECOND
 """A longer record may have been cut by an active timeout."""
 CLOCK_RESET = 3600 * SECOND
 """Records that are reported this long before earlier ones begin the wait anew."""
+_AHEAD = 6
 
 
 @kernel
@@ -45,8 +46,22 @@ def pair(
             else:
                 break
             release(table, until, before, flows, origins)
+        if index + 2 * _AHEAD < len(records):
+            _expect(table, records[index + 2 * _AHEAD], records[index + _AHEAD])
         if index < len(records):
             _add(table, records[index])
+
+
+@inlined
+def _expect(table: Table, far: Record, near: Record) -> None:
+    """Start to fetch the bucket of a record that is far ahead, and the entry of a nearer one."""
+    sport, dport = c.key_ports(far)
+    prefetch(table.buckets[0], c.both_ends(table, far, sport, dport), 0)
+    prefetch(table.buckets[1], c.outside_end(table, far), 0)
+    sport, dport = c.key_ports(near)
+    for serial in (table.buckets[0, c.both_ends(table, near, sport, dport)], table.control[0].head + _AHEAD):
+        for offset in (0, 64, 128, 192):
+            prefetch(table.entries, serial & len(table.entries) - 1, offset)
 
 
 @inlined

@@ -59,6 +59,8 @@ class Pairing:
         buckets, sight = np.zeros((2, 2 * capacity), "i8"), np.zeros(1021, c.SIGHT)
         self._table = Table(control, np.zeros(capacity, c.ENTRY), np.zeros(capacity, "i8"), buckets, sight)
         self._control = control[0]
+        self._flows, self._origins = np.zeros(0, FLOW), np.empty(0, ORIGIN)
+        """Where the flows are written, again and again. A field that exports lack is never written, and stays 0."""
 
     def add(self, records: np.ndarray) -> Paired:
         return self._run(records, 0)
@@ -93,15 +95,17 @@ class Pairing:
     def _run(self, records: np.ndarray, now: int) -> Paired:
         control = self._control
         room = len(records) + int(control["head"] - control["oldest"])
-        flows, origins = np.zeros(room, FLOW), np.empty(room, ORIGIN)
+        if room > len(self._flows):
+            self._flows, self._origins = np.zeros(2 * room, FLOW), np.empty(2 * room, ORIGIN)
+        flows, origins = self._flows, self._origins
         control["written"] = control["repeats"] = control["doubles"] = control["hurried"] = 0
         pair(*self._table, np.require(records, requirements=["C", "A", "W"]), now, flows, origins)
         self._tally.skip(REPEATS, int(control["repeats"]))
         self._tally.skip(DOUBLES, int(control["doubles"]))
         flows, origins = flows[: control["written"]], origins[: control["written"]]
+        order = np.lexsort((flows["start"], origins["release"]))
+        flows, origins = flows.take(order), origins.take(order)
         if len(flows):
-            order = np.lexsort((flows["start"], origins["release"]))
-            flows, origins = flows.take(order), origins[order]
             _split_bytes(flows, origins["is_payload"] != 0)
             self._note_limits(flows)
         return Paired(flows, origins["row"])

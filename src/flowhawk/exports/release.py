@@ -106,6 +106,7 @@ def _write(table: Table, entry: Record, flow: Record) -> None:
         blind |= entry.traits & r.THINNED != 0
         one_way = entry.rate > 1 or blind or (uncounted and not entry.traits & r.TWO_WAY)
     flow.validity = entry.validity | f.HAS_FLAGS * has_flags | f.ONE_WAY * one_way
+    flow.fwd_data_packets = flow.bwd_data_packets = 0
     if entry.rate > 1:
         flow.validity |= f.SAMPLED
         flow.fwd_data_packets = (flow.fwd_packets + entry.rate - 1) // entry.rate
