@@ -13,13 +13,18 @@ def cores(monkeypatch):
     return lambda count: monkeypatch.setattr(read_ahead, "cores", lambda: count)
 
 
-def test_more_threads_change_no_alert_and_no_verdict(cores, monkeypatch):
+@pytest.mark.parametrize("as_table", [False, True])
+def test_more_threads_change_no_alert_and_no_verdict(cores, monkeypatch, tmp_path, as_table):
+    source = tmp_path / "flows.csv" if as_table else DEMO_CAPTURE
+    if as_table:
+        flowhawk.flows(DEMO_CAPTURE).write_csv(source)
+    monkeypatch.setattr("flowhawk.tables.sorting.BATCH_RECORDS", 100)
     monkeypatch.setattr("flowhawk.capture.reader.CHUNK", 1 << 16)
     monkeypatch.setattr("flowhawk.engine.file_run.WORTH_A_BATCH", 100)
     cores(1)
-    one = flowhawk.detect(DEMO_CAPTURE)
+    one = flowhawk.detect(source)
     cores(2)
-    two = flowhawk.detect(DEMO_CAPTURE)
+    two = flowhawk.detect(source)
     assert len(one.alerts) and one.alerts.equals(two.alerts) and one.verdicts.equals(two.verdicts)
 
 
@@ -30,8 +35,9 @@ def test_a_fault_of_the_reader_comes_after_what_it_read_and_ends_its_thread(core
         raise flowhawk.InputError("damaged")
 
     cores(2)
-    ahead = read_ahead.ahead(readings())
-    assert next(ahead).watermark == 1
-    with pytest.raises(flowhawk.InputError):
-        next(ahead)
+    with read_ahead.second_thread() as ahead:
+        coming = ahead(readings(), 2)
+        assert next(coming).watermark == 1
+        with pytest.raises(flowhawk.InputError):
+            next(coming)
     assert not any(thread.name.startswith("ahead") for thread in threading.enumerate())

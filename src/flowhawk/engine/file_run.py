@@ -1,7 +1,6 @@
 """A run over files: their timelines, one after another."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +8,7 @@ from typing import Self
 
 from flowhawk.capture.packets import Packets
 from flowhawk.engine.input_order import InputOrder
-from flowhawk.engine.read_ahead import ahead, without_empty
+from flowhawk.engine.read_ahead import AHEAD, second_thread, without_empty
 from flowhawk.engine.run import Run
 from flowhawk.engine.stages import Stage
 from flowhawk.sources.captures import WORTH_A_BATCH
@@ -67,12 +66,9 @@ class FileRun:
 
     def read(self, source: Source, stage: Stage, finish: Callable[[], None] | None = None) -> None:
         """Score a timeline and end it. If it was read to its end, `finish` is called instead."""
-        run = Run(stage, self._attend, stop=self._setup.stop, tap=self._tap, order=self._order)
-        if self._tap:
-            run.read(source.read(), source.in_order)
-        else:
-            with closing(ahead(without_empty(source.read()))) as readings:
-                run.read(readings, source.in_order)
+        with second_thread() as ahead:
+            run = Run(stage, self._attend, stop=self._setup.stop, tap=self._tap, order=self._order, ahead=ahead)
+            run.read(source.read() if self._tap else ahead(without_empty(source.read()), AHEAD), source.in_order)
         if self._stopped:
             stage.end_timeline()
             raise self._stopped

@@ -9,6 +9,7 @@ import numpy as np
 from flowhawk.schema.flow import FLOW
 from flowhawk.schema.records import plain
 from flowhawk.sources.source import Origin
+from flowhawk.tables.sorting import BATCH_RECORDS
 
 ROWS_AT_ONCE = 1 << 17
 
@@ -61,7 +62,8 @@ class InputOrder:
         for span in sorted(self._spans, key=lambda span: span.origin):
             for records in self._rows(span.first, span.end):
                 records["row"] -= span.first
-                yield records, span.has_flows, span.origin.path
+                for first in range(0, len(records), BATCH_RECORDS):  # As text they take several times the room.
+                    yield records[first : first + BATCH_RECORDS], span.has_flows, span.origin.path
         if self._spans:
             self._spans = []
             for path in self._folder.iterdir():

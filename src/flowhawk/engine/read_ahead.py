@@ -2,35 +2,46 @@
 
 import os
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from flowhawk.sources.source import Reading
 
 AHEAD = 2
-"""Batches that wait for the next stage. Each holds up to some tens of megabytes."""
+"""Readings that wait to be scored. Each holds up to some tens of megabytes."""
 SILENT_BYTES = 32 << 20
 """The reader goes on through this much input that has given nothing, before it reports its progress."""
 
 T = TypeVar("T")
+Ahead = Callable[[Iterator[Any], int], Iterator[Any]]
+"""Gives an iterator's items, and meanwhile makes up to so many of the next ones."""
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def ahead(items: Iterator[T]) -> Generator[T, None, None]:
-    if cores() < 2:
-        yield from items
-        return
+def in_turn(items: Iterator[T], count: int) -> Iterator[T]:
+    """The `Ahead` of a run with one thread."""
+    return items
+
+
+@contextmanager
+def second_thread() -> Iterator[Ahead]:
+    """All work that runs ahead shares the thread, so that each stage can use the memory that the last one freed."""
     worker = ThreadPoolExecutor(1, "ahead")
-    try:
-        coming: deque[Future[T | None]] = deque(worker.submit(next, items, None) for _ in range(AHEAD))
+
+    def ahead(items: Iterator[T], count: int) -> Iterator[T]:
+        coming: deque[Future[T | None]] = deque(worker.submit(next, items, None) for _ in range(count))
         while (item := coming.popleft().result()) is not None:
             coming.append(worker.submit(next, items, None))
             yield item
+
+    try:
+        yield ahead if cores() > 1 else in_turn
     finally:
         worker.shutdown(cancel_futures=True)
 

@@ -1,7 +1,6 @@
 """The run loop. Files, pipes, interfaces and followed logs all come through it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from flowhawk.capture.packets import Packets
 from flowhawk.engine.input_order import InputOrder
-from flowhawk.engine.read_ahead import ahead
+from flowhawk.engine.read_ahead import Ahead, in_turn
 from flowhawk.engine.stages import Stage
 from flowhawk.model.scorer import SKIPPED_CODE, Scored
 from flowhawk.schema.flow import SNAPSHOT_AFTER
@@ -36,9 +35,10 @@ class Run:
         stop: Callable[[], bool] = lambda: False,
         tap: Callable[[Packets], None] | None = None,
         order: InputOrder | None = None,
+        ahead: Ahead = in_turn,
     ) -> None:
         self._stage, self._attend, self._stop, self._tap, self._order = stage, attend, stop, tap, order
-        self._rows = self._watermark = 0
+        self._ahead, self._rows, self._watermark = ahead, 0, 0
         self.settled = True
         """Whether all that the source has given is scored, so that its state and the stage's agree."""
 
@@ -110,11 +110,10 @@ class Run:
         names = NamesInOrder(chain.from_iterable(frames))
         in_order = sort_records(backlog())
         # The first batch comes when all is read. The thread that read is then free to score the batches.
-        with closing(ahead(map(stage.scorer.score, chain([*islice(in_order, 1)], in_order)))) as batches:
-            for scored in batches:
-                if self._stop():
-                    return
-                self._review(scored, names)
+        for scored in self._ahead(map(stage.scorer.score, chain([*islice(in_order, 1)], in_order)), 1):
+            if self._stop():
+                return
+            self._review(scored, names)
         for batch in names.until():
             stage.names(batch)
         self.settled = True

@@ -5,7 +5,7 @@ import numpy as np
 from flowhawk.features.counts import ABSENT, claim, locate, new_table
 from flowhawk.features.domains import DOMAIN, LITERAL, POPULAR, RESOLVED
 from flowhawk.features.state import State
-from flowhawk.features.traits import mix
+from flowhawk.features.traits import AHEAD, expect, mix
 from flowhawk.schema.compiled import Record, inlined, kernel
 from flowhawk.schema.flow import DAY, SNAPSHOT_AFTER
 from flowhawk.schema.names import ANSWER, HTTP_HOST, NAME, QUESTION, SERVER_NAME
@@ -57,6 +57,16 @@ def _learn(table: np.ndarray, evicted: np.ndarray, mention: Record, now: int) ->
             _note(table, evicted, server, mention, now, 1)
 
 
+@inlined
+def _expect_mention(table: np.ndarray, mention: Record) -> None:
+    """Start to fetch the entries that `_learn` is least likely to have at hand."""
+    client, address = _address(mention.client_hi, mention.client_lo), _address(mention.server_hi, mention.server_lo)
+    if mention.kind == ANSWER:
+        address = _address(mention.address_hi, mention.address_lo)
+    for key in (mix(client, 1), mix(client, address), address):
+        expect(table[:-1], key)
+
+
 @kernel
 def _name(
     table: np.ndarray,
@@ -71,6 +81,7 @@ def _name(
     for row in range(len(flows)):
         flow, now = flows[row], times[row]
         while learnt < len(mentions) and mentions[learnt].time <= flow.start + SNAPSHOT_AFTER:
+            _expect_mention(table, mentions[min(learnt + AHEAD, len(mentions) - 1)])
             _learn(table, evicted, mentions[learnt], now)
             learnt += 1
         client, server = _address(flow.src_hi, flow.src_lo), _address(flow.dst_hi, flow.dst_lo)

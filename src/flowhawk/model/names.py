@@ -11,6 +11,8 @@ from flowhawk.model.runtime import open_graph
 
 CHARACTERS = 32
 AT_ONCE = 256
+REMEMBERED = 1 << 17
+"""Scores that are kept, since many hosts ask for the same domains. A new one pushes out the one in its place."""
 
 
 def encode_labels(domains: list[bytes]) -> np.ndarray:
@@ -22,6 +24,7 @@ def encode_labels(domains: list[bytes]) -> np.ndarray:
 class NameModel:
     def __init__(self, part: Part) -> None:
         self._part, self.domains = part, Domains(part.tables)
+        self._known = np.zeros(REMEMBERED, [("domain", "u8"), ("chance", "f4")])
 
     @cached_property
     def _graph(self) -> Any:
@@ -31,7 +34,13 @@ class NameModel:
         """For each DOMAIN record, the chance that it was generated, were half of all names so. 0 if it is no domain."""
         chances = np.zeros(len(domains), np.float32)
         rows = np.flatnonzero((domains["domain"] != 0) & (domains["traits"] & (LITERAL | LOCAL) == 0))
-        for first in range(0, len(rows), AT_ONCE):
-            part = rows[first : first + AT_ONCE]
-            chances[part] = self._graph.run(None, {"labels": encode_labels(domain_texts(domains[part]))})[0]
+        keys, firsts, which = np.unique(domains["domain"][rows], return_index=True, return_inverse=True)
+        places = (keys >> 1) % REMEMBERED
+        known = self._known[places]
+        new = np.flatnonzero(known["domain"] != keys)
+        for first in range(0, len(new), AT_ONCE):
+            part = new[first : first + AT_ONCE]
+            labels = encode_labels(domain_texts(domains[rows[firsts[part]]]))
+            known["domain"][part], known["chance"][part] = keys[part], self._graph.run(None, {"labels": labels})[0]
+        self._known[places], chances[rows] = known, known["chance"][which]
         return chances

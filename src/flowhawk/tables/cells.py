@@ -22,7 +22,7 @@ PROTOCOLS = {
 _NO_VALUE = ("", "-", "?", "na", "n/a", "null", "none", "<na>", "(empty)", "#n/a", "#div/0!", "#num!", "#name?")
 _DECIMAL_COMMA = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+|\d{4,},\d+|[\d.]+\.\d{3},\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _DECIMAL_POINT = re.compile(r"-?(\d+\.(\d{1,2}|\d{4,})|0\.\d+|[\d,]+,\d{3}\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_FEW_CELLS = 1000
+FEW_CELLS = 1000
 """Up to here, a loop in Python takes less time than polars takes to start."""
 _GROUPS = r"^-?[1-9]\d{{0,2}}([{0} \xa0\u202f']\d{{3}})+([{1}]\d*)?$"
 
@@ -82,7 +82,7 @@ def distinct_text(cells: pl.Series) -> tuple[list[str], np.ndarray]:
     """A column's different cells, and which of them each row has."""
     if isinstance(cells.dtype, pl.Enum) and not cells.has_nulls():
         return list(map(str.strip, cells.dtype.categories.to_list())), cells.to_physical().to_numpy().astype("i8")
-    if len(cells) <= _FEW_CELLS:
+    if len(cells) <= FEW_CELLS:
         numbers: dict[str | None, int] = {}
         order = [numbers.setdefault(cell, len(numbers)) for cell in as_text(cells).to_list()]
         return [(cell or "").strip() for cell in numbers], np.array(order, "i8")
