@@ -11,7 +11,7 @@ from flowhawk.schema.errors import InputError
 from flowhawk.schema.streams import DAMAGE, decompressed
 from flowhawk.tables.source import Progress, Rows, batch_rows
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 6 << 20
 """Large enough that polars' cost for each call is small beside its cost for the rows."""
 HEAD_BYTES = 1 << 20
 """The start of a file, from which its layout and dialect are told."""
