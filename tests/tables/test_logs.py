@@ -33,6 +33,11 @@ def test_a_row_with_an_unknown_protocol_is_counted_and_not_given_another(read):
     assert zeek.tally.skipped == {"rows with a missing or unknown protocol": 2}
 
 
+def test_a_zeek_row_that_begins_with_a_spreadsheets_error_is_counted(read):
+    whole = read(zeek_tsv([zeek_record(), zeek_record(ts="#VALUE!"), zeek_record()]), [])
+    assert (whole.usable, whole.tally.skipped) == ([True, False, True], {"rows without a readable time": 1})
+
+
 def test_a_quote_in_a_zeek_log_is_text(read):
     content = zeek_tsv([zeek_record(uid=uid) for uid in ('"a', "b", 'c"')])
     for log in (content, content + b"\n"):  # An empty line takes the block off the fast path.

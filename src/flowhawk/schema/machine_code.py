@@ -73,7 +73,7 @@ def _digest(content: bytes) -> bytes:
 
 @cache
 def _announce(is_kept: bool) -> None:
-    once = "this happens once, and takes up to half a minute"
+    once = "this happens once for each kind of input, and takes up to half a minute"
     always = "no folder can keep the result, so set NUMBA_CACHE_DIR to one that is writable"
     print(f"flowhawk: compiling for this machine; {once if is_kept else always}", file=sys.stderr, flush=True)
 

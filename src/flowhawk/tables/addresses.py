@@ -43,7 +43,7 @@ def _read_ipv4(text: np.ndarray, lengths: np.ndarray, lo: np.ndarray) -> None:
                 valid &= octet >= 0
                 address, octet, octets = (address | octet) << 8, -1, octets + 1
             else:
-                digit = np.int64(text[at]) - _ZERO
+                digit = int(text[at]) - _ZERO
                 valid &= octet != 0 and 0 <= digit <= 9
                 octet = 10 * max(octet, 0) + digit
                 valid &= octet <= 255

@@ -92,7 +92,8 @@ class DelimitedSource(TextSource):
         spans, regular = Spans.of_tabs(lines, len(layout.names), [layout.names.index(name) for name in names])
         below = lines.numbers > self._header_line
         for line in map(lines.__getitem__, np.flatnonzero(below & ~regular).tolist()):
-            if not line.startswith(b"#") or line.lower().startswith(ZEEK_HEADER):
+            first_cell = line.partition(b"\t")[0].decode(errors="replace")
+            if not _is_comment(first_cell) or line.lower().startswith(ZEEK_HEADER):
                 return None
         frame, faults = spans.only(regular & below).frame({name: at for at, name in enumerate(names)}, numbers)
         return Rows(frame, lines.numbers[regular & below], faults)
@@ -165,7 +166,7 @@ class DelimitedSource(TextSource):
 
     def _mend(self, stretch: _Stretch, cells: list[str], place: np.ndarray) -> None:
         width = len(stretch.layout.names)
-        if not cells or not cells[0].startswith("#") or cells[0].endswith(("!", "?", "/A")):  # Not "#N/A".
+        if not cells or not _is_comment(cells[0]):
             named = max(index for index, name in enumerate(stretch.layout.names, 1) if name)
             if (len(cells) < named and not self.short_rows_allowed) or any(map(str.strip, cells[width:])):
                 stretch.ragged.append(int(place[0]))
@@ -212,6 +213,11 @@ class DelimitedSource(TextSource):
             with suppress(pl.exceptions.ComputeError):  # Some cell is not a plain number.
                 return read({positions[name] for name in numbers}), []
         return to_numbers(read(set()), numbers, self._style)
+
+
+def _is_comment(first_cell: str) -> bool:
+    """A spreadsheet's error, such as #VALUE! or #N/A, begins a row and not a comment."""
+    return first_cell.startswith("#") and not first_cell.endswith(("!", "?", "/A"))
 
 
 def _is_summary(cells: list[str], layout: Layout) -> bool:
