@@ -172,6 +172,7 @@ class Run:
             self.suspects += suspects
             if restart:
                 detection = Detection(scorer, policy, self.tally, detection.saved())
+        self.before_the_end = self.alerts.copy()
         self.alerts += detection.finish()
         self.incidents = list({alert.incident: alert for alert in self.alerts}.values())
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import flowhawk
-from flowhawk.schema.flow import ACK, PSH, SYN, UDP
+from flowhawk.schema.flow import ACK, PSH, SAMPLED, SYN, UDP
 from tests.capture.builders import write_pcap
+from tests.detectors.builders import FAR, SERVER, datagrams, every, kinds, strangers, unanswered
 from tests.exports import datagrams as d
 from tests.sources.test_exported import sent
 
@@ -104,3 +105,35 @@ def test_bare_acks_are_honest_among_handshakes_requests_or_flows_that_recur(tmp_
 
     assert alerts(tmp_path, beside(8)).is_empty()
     assert len(alerts(tmp_path, beside(30))) == 1
+
+
+def sampled(flows, samples=1, rate=1000):
+    flows["validity"], flows["fwd_data_packets"], flows["fwd_packets"] = SAMPLED, samples, samples * rate
+    return flows
+
+
+def syns(count, start=0, rate=1000, **fields):
+    return sampled(unanswered(every(0.001, count, start), strangers(count), **fields), rate=rate)
+
+
+def work(count, start=-1, gap=0.001):
+    return sampled(unanswered(every(gap, count, start), FAR, fwd_flags=ACK, fwd_bytes=9000))
+
+
+def questions(count):
+    return sampled(datagrams(every(0.001, count), strangers(count), dport=53))
+
+
+@pytest.mark.parametrize(
+    ("under", "over", "traffic"),
+    [
+        pytest.param(18, 20, lambda n: [syns(n)], id="no sample is a rate"),
+        pytest.param(290, 330, lambda n: [syns(n, rate=100, dport=range(1, 999))], id="many ports"),
+        pytest.param(110, 130, lambda n: [sampled(datagrams(0), n)], id="one stream"),
+        pytest.param(100, 112, lambda n: [work(100), syns(n)], id="a TCP server at work"),
+        pytest.param(260, 295, lambda n: [sampled(datagrams(-1, SERVER, FAR), 100, 1), questions(n)], id="a UDP one"),
+        pytest.param(45, 55, lambda n: [work(6000, -600, 0.001), syns(n)], id="usually at work"),
+    ],
+)
+def test_the_samples_that_a_flood_takes(under, over, traffic):
+    assert (len(kinds(*traffic(under))), len(kinds(*traffic(over)))) == (0, 1)

@@ -29,8 +29,6 @@ DISTRIBUTED = Signature(1000303, "Password guessing from many sources", 2, _NEXT
 
 SPRAY = Group("spray", most_each=1 / 6, needed=1)
 CROWD = Group("crowd", most_each=1 / 12, needed=1.5)
-MOST_NAMED = 3
-"""Guessing on more targets than this is spraying, and from more sources it is distributed."""
 TRIES_BEFORE_LOGIN = 15
 """A session that is let in after this many tries is a break-in, and opens an incident by itself. A site that
 raises the threshold raises this with it."""
@@ -108,8 +106,7 @@ class Guessing(Detector):
     def describe(self, incident: Incident) -> Description:
         totals = incident.totals
         say, counts = Phrases(totals), totals.counts
-        sprayed, distributed = len(totals.targets) > MOST_NAMED, len(totals.sources) > MOST_NAMED
-        signature = SPRAYING if sprayed else DISTRIBUTED if distributed else GUESSING
+        signature = {SPRAY.name: SPRAYING, CROWD.name: DISTRIBUTED}.get(incident.group, GUESSING)
         message = f"{say.source} guessed at passwords on {say.service}: {say.flows} {say.span}"
         message += say.requests("exchanges")
         service = h.LOGIN_NAMES[max(range(len(h.LOGIN_NAMES)), key=totals.of_kind)]
