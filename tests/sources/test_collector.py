@@ -1,5 +1,6 @@
 """`detect --listen`, as a user runs it."""
 
+import os
 import re
 import shutil
 import signal
@@ -51,6 +52,21 @@ def test_old_records_alert_while_it_runs_and_templates_outlast_it(tmp_path):
         send(port, d.ipfix(d.data()))
         assert running.finish(signal.SIGINT) == 0
     assert "10.0.0.2" in (tmp_path / "v.csv").read_text()
+
+
+def test_every_kernel_is_loaded_while_the_cache_can_still_be_read(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\n"
+        "sys.addaudithook(lambda event, args: event == 'open' and str(args[0]).endswith('.o') "
+        "and print('LOADED', args[0], file=sys.stderr))"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with listening("--eve", tmp_path / "eve.json") as (running, port):
+        send(port, *exported_scan())
+        running.wait_for(SCANNER)
+        assert running.finish(signal.SIGTERM) == 0
+    before, _, after = running.output.partition("Listening on")
+    assert "LOADED" in before and "LOADED" not in after
 
 
 def collected(target, *messages, **settings):

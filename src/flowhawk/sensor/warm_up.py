@@ -19,6 +19,6 @@ def warm_up(source: Source, detector: Alerter, setup: Setup) -> None:
     source.warm_up()
     tally = Tally()
     trial = Alerter(detector.scorer, tally, [], setup.config.policy(detector.scorer.names[2:]))
-    Run(trial).read(Captures([DEMO_CAPTURE], replace(setup, tally=tally), gather=0).read(), in_order=True)
+    Run(trial).read(Captures([DEMO_CAPTURE], replace(setup, tally=tally), gather=0).read(), source.in_order)
     trial.end_timeline()
     detector.restore({})  # The two share a scorer.
