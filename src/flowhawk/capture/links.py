@@ -21,7 +21,7 @@ LINKS_LOOPBACK = (0, 108)
 LINKS_PPP = (9, 50, 104)
 
 VLAN_TAGS = (0x8100, 0x88A8, 0x9100, 0x9200)
-VN_TAG, LONG_TAGS = 0x8926, (0x893F, 0x8909)  # of fabric extenders; Cisco's security group tag
+VN_TAG, LONG_TAGS = 0x8926, (0x893F, 0x8909)  # Two tags of fabric extenders, and Cisco's security group tag.
 FABRIC_PATH, PROVIDER_BACKBONE = 0x8903, 0x88E7  # Each carries a whole Ethernet frame.
 MPLS_LABELS = (0x8847, 0x8848)
 LOOPBACK_IP_FAMILIES = (2, 10, 23, 24, 28, 30)  # AF_INET, and AF_INET6 on each system

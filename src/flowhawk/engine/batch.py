@@ -47,7 +47,8 @@ class Batch:
     def __init__(
         self, names: Sequence[Any], config: Config, model: Model | None = None, baseline: Baseline | None = None
     ) -> None:
-        self.config = replace(config.without("metrics"), interface=None)  # A live sensor's file may be shared.
+        # The configuration may be a live sensor's too.
+        self.config = replace(config.without("metrics"), interface=None)
         self.titles = [str(name) if isinstance(name, str | PathLike) else "a frame" for name in names]
         self.tally = Tally()
         self.scorer = make_scorer(config, model, baseline)

@@ -147,7 +147,7 @@ class Outputs:
                     with staged.open("rb") as finished, self._files.whole(path, mode) as file:
                         shutil.copyfileobj(finished, file)
                 except OSError as error:
-                    self.staging = None  # So it is not removed.
+                    self.staging = None  # The folder then stays, with the finished file in it.
                     stranded.append(f"{path}: {error.strerror}; the finished file is {staged}")
         if stranded:
             raise InputError("; ".join(stranded))

@@ -47,7 +47,7 @@ def second_thread() -> Iterator[Ahead]:
 
 
 def without_empty(readings: Iterator[Reading]) -> Iterator[Reading]:
-    """So that those which wait are worth a batch each. Not for a run that looks at `Reading.packets`."""
+    """Leave out empty readings, which would fill the queue. A run that needs `Reading.packets` cannot use this."""
     size = 0
     for reading in readings:
         size += reading.size

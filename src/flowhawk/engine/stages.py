@@ -42,7 +42,7 @@ class Stage:
         return records
 
     def names(self, names: np.ndarray) -> None:
-        """Take NAME records, in any order. Give each before the flows that start within SNAPSHOT_AFTER before it."""
+        """Take NAME records, in any order. A flow must come after the names up to SNAPSHOT_AFTER past its start."""
         for sink in self.sinks:
             sink.names(names)
 

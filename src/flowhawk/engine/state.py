@@ -11,7 +11,7 @@ from flowhawk.schema.tally import Tally
 from flowhawk.sources.source import Source
 
 SOONEST, LATEST = 10.0, 300.0
-"""Seconds between the saves of a live run that has traffic. Within these, BYTES_A_SECOND decides."""
+"""The fewest and most seconds between a live run's saves. In between, it writes BYTES_A_SECOND on average."""
 BYTES_A_SECOND = 100_000
 REST = 10
 """After a save, this many times its duration passes before the next, however many incidents open."""

@@ -7,7 +7,7 @@ from flowhawk.schema.flow import ACK, ICMP, ICMPV6, IPV4_PREFIX, RST, SYN, TCP, 
 from flowhawk.schema.ports import STRONG_LEAD, source_lead
 
 UNANSWERED_ACKS = 3
-"""So many packets of an open TCP connection, with data and with nothing ever from the other side, make it one-way."""
+"""A TCP connection with data is one-way once one side has sent this many ACKs, and the other side nothing."""
 
 _ICMP_REPLIES, _ICMPV6_ECHO_REPLY = (0, 14, 16, 18), 129
 
@@ -44,7 +44,7 @@ def _is_to_many(packet: Record) -> bool:
 
 @inlined
 def listen(entry: Record, flags: int, side: int) -> None:
-    """Note who has been heard. An ACK after its sender's own SYN shows at once that the other side answered."""
+    """Note that this side has sent a packet. An ACK after the same side's SYN proves that the other side answered."""
     entry.state |= HEARD << side
     if flags & (SYN | RST | ACK) == ACK and entry.acks < UNANSWERED_ACKS:
         entry.acks = UNANSWERED_ACKS if entry.flags[side] & SYN else entry.acks + 1

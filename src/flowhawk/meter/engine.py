@@ -155,7 +155,8 @@ def run(
         if step != JOINS or (control.wants_later and not entry.state & COUNTING):
             if step == JOINS:
                 entry.window = entries[NOBODY].window
-            entry.window.start, entry.window.offset = stamp.now - stamp.shift, time  # The clock keeps them in order.
+            # The clock's time, and not the packet's, keeps the snapshots in order of start.
+            entry.window.start, entry.window.offset = stamp.now - stamp.shift, time
             entry.state |= COUNTING
             push(control, timers, YOUNG, slot, stamp.now + SNAPSHOT_AFTER)
         if control.wants_snapshots and entry.state & COUNTING:
@@ -225,7 +226,7 @@ def _visit(
     snapshots: np.ndarray,
     ended: np.ndarray,
 ) -> int:
-    """See to a flow whose turn has come, and return its next queue. When `forced`, only a busy flow stays."""
+    """Handle a flow whose timer is due, and return its next queue. When room is `forced`, only a busy flow stays."""
     if queue == YOUNG:
         is_later = entry.state & SNAPPED != 0
         entry.state = entry.state & ~COUNTING | SNAPPED

@@ -33,7 +33,7 @@ class Rule:
             found &= np.isin(flows["protocol"], self.protocol)
         if self.sport or self.dport:
             found &= np.isin(flows["protocol"], (TCP, UDP, SCTP))
-        # Without its SYN, nothing says who began a connection: the old dialects turn every tail end around.
+        # Without a SYN, nothing says who began a connection. The old dialects reverse the ends of its last packets.
         unsure = (flows["protocol"] == TCP) & (flows["fwd_flags"] & SYN == 0) & (flows["bwd_flags"] & SYN == 0)
         unsure |= (flows["protocol"] != TCP) & (flows["fwd_packets"] == 0)  # Only replies, as in a reflection flood.
         source, target = (self.src, self.sport), (self.dst, self.dport)

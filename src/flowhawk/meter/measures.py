@@ -42,7 +42,7 @@ class _Sums:
         return self._sums[name].T.astype("i8", order="C")
 
     def ratio(self, top: np.ndarray, bottom: np.ndarray, rounded_from: int = IMPROVED) -> np.ndarray:
-        """A quotient that the Java builds from `rounded_from` on round down."""
+        """A quotient. The dialect `rounded_from` and those after it round it down, as their Java meters do."""
         quotient = _divide(top, bottom)
         return quotient.astype("i8") if self.dialect >= rounded_from else quotient
 

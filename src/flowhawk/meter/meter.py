@@ -107,7 +107,8 @@ class Meter:
         if len(self._held):
             yield from self._release(int(self._held[0]["time"]))
         if self._clock[0]["started"]:
-            self._clock["other_shift"] = self._clock["shift"]  # The last tick must not pass for a second clock's.
+            # Otherwise this long step could be mistaken for a return to another interface's clock.
+            self._clock["other_shift"] = self._clock["shift"]
             yield from self._tick(self.now + LONGEST_STAY + 1)
 
     def _tick(self, now: int) -> Iterator[Metered]:
@@ -131,7 +132,7 @@ class Meter:
         while row < count:
             row = engine.run(*self._table, packets, stamps[:count], homes, row, self._snapshots, self._ended)
             now = int(stamps[min(row, count - 1)]["now"] - stamps[min(row, count - 1)]["shift"])
-            # With more to come for this very packet, only the time of the last timer has surely passed.
+            # If the results filled up midway, timers before this packet are still due, so time stands at the first.
             behind = 0 if row == count else max(0, int(stamps[row]["now"] - self._control["due"].min()))
             snapshots, ended = self._snapshots[: self._control["snapshots"]], self._ended[: self._control["ended"]]
             yield Metered(copied(snapshots), copied(ended), self._watermark(now), now - behind - LONGEST_STAY)

@@ -85,9 +85,9 @@ ENTRY = np.dtype(
 )
 
 BOTH = 2
-"""Indexes the gaps between packets of either side, after those of each."""
+"""After FORWARD and BACKWARD, the index of the gaps between packets in any direction."""
 ACTIVE, IDLE = 3, 4
-"""Index the spans before, and of, the long gaps."""
+"""The indexes of the spans of activity, and of the long gaps between them."""
 
 SUMS = np.dtype(
     [

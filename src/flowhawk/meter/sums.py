@@ -19,7 +19,7 @@ BULK_PACKETS = 4
 def add_sums(
     sums: Record, shape: Record, packet: Record, side: int, time: int, size: int, timed: bool, dialect: int
 ) -> None:
-    """What the CICFlowMeter features need besides; comes before `add_shape`. Only `timed` packets end idle spans."""
+    """Add a packet to the sums. Call this before `add_shape`. Only `timed` packets end idle spans."""
     if shape.packets[FORWARD] + shape.packets[BACKWARD] == 0:
         sums.opening_size, sums.opening_flags, sums.opening_side = size, packet.flags, side
     else:

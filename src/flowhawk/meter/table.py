@@ -103,7 +103,7 @@ def fetch_for_packets(
 def fetch_for_timers(
     control: Record, entries: np.ndarray, buckets: np.ndarray, timers: np.ndarray, queue: int, forced: bool
 ) -> None:
-    """Likewise for the next timers of a queue. Past its tail lie old slots, which do no harm."""
+    """Start to fetch the entries of a queue's next timers. Past its tail lie old slots, which do no harm."""
     head, mask = control.heads[queue], timers.shape[1] - 1
     slot = timers[queue, head + 2 * _AHEAD & mask].slot
     if queue == OPEN and not forced:  # Most such visits only read the times.
@@ -188,7 +188,7 @@ def waiting(control: Record, queue: int) -> int:
 def push(control: Record, timers: np.ndarray, queue: int, slot: int, due: int) -> None:
     if not waiting(control, queue):
         control.due[queue] = due
-        control.heads[queue] = control.tails[queue] = 0  # A quiet link keeps to the ring's first pages.
+        control.heads[queue] = control.tails[queue] = 0  # So a quiet link touches little of the ring's memory.
     timer = timers[queue, control.tails[queue] & timers.shape[1] - 1]
     timer.due, timer.slot = due, slot
     control.tails[queue] += 1

@@ -25,7 +25,7 @@ SNAPSHOT_AFTER = 3 * SECOND
 COUNTED_TURNS = 510
 """A flow's requests and replies are counted by their kind in this many of its first turns."""
 WORD = 24
-"""A request that is up to this many bytes longer or shorter than the last may differ by just a path or a password."""
+"""Two requests whose sizes differ by at most this many bytes may differ by just a path or a password."""
 
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = 1, 2, 4, 8, 16, 32, 64, 128

@@ -18,7 +18,7 @@ STALL = 7 * SECOND // 2
 """Any other may be a file on a slow pipe, whose pauses must not age its flows. Only a longer silence counts."""
 
 LEAP = 300 * SECOND
-"""A log's time moves further than this only when WITNESSES of its recent rows agree."""
+"""A log's time jumps further than this only when as many of its recent rows as WITNESSES agree."""
 WITNESSES = 3
 
 _PACE_ROWS = 10

@@ -12,7 +12,7 @@ from flowhawk.sources.source import Reading, Setup, Source
 
 class Pipe(Source):
     in_order = True
-    keeps_state = False  # Each run may be of another network.
+    keeps_state = False  # Each run may show another network's traffic.
 
     def __init__(self, name: str, setup: Setup) -> None:
         self._name, self._setup = checked_pipe(name), setup

@@ -50,7 +50,7 @@ class Tables(FileSource):
                     self.reached[table.path] = rows = rows + len(batch)
                     self._setup.tally.skip(SEEN_ROWS, skipped)
                     reading.flows = batch[skipped:] if skipped else batch
-                    if self.is_kept:  # Otherwise a wild time sorts last, where it does no harm.
+                    if self.is_kept:  # A time far in the future does harm only if a later run goes on from it.
                         time.hear(reading.flows, self._setup.tally)
                 yield reading
                 if self._setup.stop():

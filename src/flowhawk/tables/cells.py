@@ -36,7 +36,7 @@ class Style:
 
     @staticmethod
     def of(cells: Iterable[str], separator: str) -> "Style":
-        """By the cells that can be read in one way only; without any, a file of semicolons has decimal commas."""
+        """Cells that have only one reading decide. Without any, a file with semicolons has decimal commas."""
         marked = [cell for cell in map(str.strip, cells) if "," in cell or "." in cell]
         commas = sum(1 for cell in marked if _DECIMAL_COMMA.fullmatch(cell))
         points = sum(1 for cell in marked if _DECIMAL_POINT.fullmatch(cell))

@@ -15,8 +15,8 @@ FEWEST_FEATURES = 3
 """A table with this many of CICFlowMeter's columns is taken to be from it."""
 FIRST_PACKET_FLAGS = ("cic2017", "cic2018")
 
-# The meter of CIC-DDoS2019 is that of 2017 with the flags under yet other names, here beside 2017's. The first five
-# follow from its rows. The other three are never set in the rows at hand, and are paired by elimination.
+# CIC-DDoS2019 was made by the meter of 2017, but with the flags' columns named differently. This maps the names of
+# 2017 to its own. Its rows prove the first five pairs. The other three are paired by elimination.
 _FLAGS_2019 = dict(FIN="SYN", SYN="RST", PSH="ACK", ACK="URG", URG="CWR", RST="PSH", CWR="FIN", ECE="ECE")
 _COLUMNS_2019 = {f"{flag} Flag Count": f"{stored} Flag Count" for flag, stored in _FLAGS_2019.items()}
 

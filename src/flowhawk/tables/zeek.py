@@ -72,12 +72,12 @@ def _fill(draft: Draft) -> None:
     for side, role, other in (("fwd", "orig", "resp"), ("bwd", "resp", "orig")):
         seen, packets = history[role], counted[role]
         ip_bytes, logged = draft.optional(f"{role}_ip_bytes"), draft.optional(f"{role}_bytes", -1)
-        # TCP's payload is taken from sequence numbers, which a stray packet throws far off; Zeek gives none at all for
-        # a flow of one packet. The bytes of the IP packets bound the first, and stand in for the second.
+        # Zeek takes TCP's payload from sequence numbers, which a stray packet throws far off, so the bytes of the IP
+        # packets limit it. They also stand in for it in a flow of one packet, for which Zeek logs no payload.
         room = np.maximum(ip_bytes - packets * header, 0) * (header > ip_header)
         payload = np.where(logged >= 0, logged, room * (~tcp | (seen & _DATA != 0)))
         payload = np.where((packets > 0) & (ip_bytes > 0), np.minimum(payload, room), payload)
-        # Zeek does not count packets with bad checksums: on a host that offloads them, all that it sends.
+        # Zeek does not count packets with bad checksums. A host that offloads checksums seems to send only those.
         uncounted = (packets == 0) & ((seen & _SENT != 0) | (payload > 0))
         dropped = (seen & _BAD_CHECKSUM != 0) & (packets == 0)
         estimate = np.maximum(np.ceil(payload / FULL_SEGMENT), np.maximum(counted[other] * dropped, 1))
