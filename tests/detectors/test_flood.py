@@ -86,8 +86,10 @@ def test_a_trickle_is_no_flood_however_long():
     assert kinds(requests(every(1 / 30, 1500))) == ["Request flood"]
 
 
-def test_one_unflagged_stream_is_no_flood():
+def test_one_unflagged_stream_is_no_flood_unless_its_port_takes_none():
     assert kinds(datagrams(0, OUTSIDER, fwd_packets=100_000)) == []
+    assert kinds(datagrams(0, OUTSIDER, dport=53, fwd_packets=2000)) == ["Packet flood"]
+    assert kinds(datagrams(0, OUTSIDER, dport=53, fwd_packets=2000, seconds=20)) == []
 
 
 def test_a_login_service_holds_connections_open_by_itself():

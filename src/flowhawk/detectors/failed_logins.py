@@ -24,6 +24,10 @@ DIRECTORY_BURST = 40
 """Programs use those services briefly all day. Our own hosts' brief sessions count only at this many in 10 min."""
 OTHER_BURST = 400
 """The same for databases and other services that programs log in to."""
+LONG_WELCOME = (h.SMB, h.POSTGRESQL)
+QUICK_BURST = 25
+"""These services send far more to a client that they let in than to one that they refuse, so there this many brief
+sessions in about a minute count too, and all at once."""
 ACCEPTED = 3.0
 """A session that was let in makes up for this many brief ones."""
 BRIEF_SSH = 0.5
@@ -55,6 +59,9 @@ class FailedLogins:
         in_burst = run >= np.where(np.isin(services, DIRECTORY), DIRECTORY_BURST, OTHER_BURST)
         sure = np.isin(services, BY_PEOPLE) | (traffic.inbound & (services != h.SSH_LOGIN))
         each = np.select([in_burst, sure, traffic.inbound], [1, np.where(let_in, UNSURE, 1), BRIEF_SSH * ~let_in])
+        telling = np.isin(services, LONG_WELCOME) * (brief - ACCEPTED * accepted)
+        quick = self._sessions.total(traffic.service, telling, traffic.times)
+        each = np.select([quick - 1 >= QUICK_BURST, quick >= QUICK_BURST], [1, np.where(sure, 1, QUICK_BURST)], each)
         return tries + brief * each, brief & ~sure & ~traffic.inbound
 
     def _excused(self, traffic: Traffic, refused: np.ndarray, let_in: np.ndarray) -> np.ndarray:

@@ -99,7 +99,7 @@ class Flood(Detector):
         belief = np.maximum(belief, goes_on & (no_data & ~tcp | hammers))
         weights = belief * np.minimum(flagged_weights(traffic, kinds, self.rule.window), HEAVIEST)
         weights[traffic.one_way & no_data & stream] *= ONE_WAY
-        weights = np.maximum(weights, junk_weights(traffic, kinds) * ~seen.suspected("scan"))
+        weights = np.maximum(weights, junk_weights(traffic, kinds, self.rule.window) * ~seen.suspected("scan"))
         lone = self._tried.add(listener, 1, times, no_data & (weights > 0)).before < BUSY_PORT
         weights *= np.where(no_data & ~stream, np.where(lone, SCATTERED, BRIEF), 1)
         # Only the start of a flow of replies counts, so that a few half-seen streams add up to nothing.

@@ -62,17 +62,21 @@ def flagged_weights(traffic: Traffic, kinds: np.ndarray, window: int) -> np.ndar
     return np.where(kinds >= SYNS, packets, np.maximum(asked, np.maximum(held, 1)))
 
 
-def junk_weights(traffic: Traffic, kinds: np.ndarray) -> np.ndarray:
+def junk_weights(traffic: Traffic, kinds: np.ndarray, window: int) -> np.ndarray:
     """For packets that draw no data, on whatever service."""
     flows = traffic.flows
     junk = ((kinds == SYNS) | (kinds == PACKETS)) & (flows["bwd_bytes"] == 0) & traffic.calls & ~traffic.one_way
     later_acks = (flows["validity"] & f.LATER != 0) & (flows["protocol"] == f.TCP) & (flows["bwd_packets"] > 0)
-    return (junk & ~later_acks) * np.minimum(flows["fwd_packets"], MOST_JUNK) / JUNK_PACKETS
+    return (junk & ~later_acks) * _counted(flows, flows["fwd_packets"], MOST_JUNK, window) / JUNK_PACKETS
 
 
 def reflected_weights(flows: np.ndarray, window: int) -> np.ndarray:
     packets = flows["bwd_packets"]
-    unlike_a_stream = (flows["protocol"] == f.UDP) & np.isin(flows["dport"], NO_STREAMS)
-    most = np.maximum(MOST_REFLECTED, unlike_a_stream * packets * share_within(flows, window))
     each = np.where(flows["bwd_bytes"] >= AMPLIFIED_BYTES * packets, AMPLIFIED_WEIGHT, REFLECTED_WEIGHT)
-    return np.minimum(packets, most) * each
+    return _counted(flows, packets, MOST_REFLECTED, window) * each
+
+
+def _counted(flows: np.ndarray, packets: np.ndarray, most: int, window: int) -> np.ndarray:
+    """Of a flow that may be an honest stream, only `most` packets count."""
+    no_stream = (flows["protocol"] == f.UDP) & np.isin(flows["dport"], NO_STREAMS)
+    return np.maximum(np.minimum(packets, most), no_stream * packets * share_within(flows, window))

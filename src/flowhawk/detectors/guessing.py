@@ -11,6 +11,7 @@ from flowhawk.alerts.signatures import Description, Signature
 from flowhawk.alerts.signs import ALONE, BACKGROUND, KNOWN_CLIENT, LOGIN, NEWS, SLOW, Group, Rule, Signs
 from flowhawk.detectors.detector import Detector, Observation, Site
 from flowhawk.detectors.failed_logins import UNSURE, FailedLogins
+from flowhawk.detectors.logged_logins import SHORT_EXCHANGE, FtpTransfers, logged_tries
 from flowhawk.features.counts import Counts, keyed
 from flowhawk.features.logins import looks_accepted
 from flowhawk.features.traffic import Traffic
@@ -37,9 +38,8 @@ SPRAYED = 2
 
 MAIL = (h.SMTP, h.POP3, h.IMAP)
 BEGUN = 5
-"""The model sees only a connection's start. After this many flagged tries at mail inside TLS, more follow..."""
-SHORT_EXCHANGE = 200
-"""...for as long as the exchanges are shorter than this many bytes."""
+"""The model sees only a connection's start. After this many flagged tries at mail inside TLS, more follow for as
+long as the exchanges are short."""
 
 
 class Guessing(Detector):
@@ -53,6 +53,7 @@ class Guessing(Detector):
         self._flagged = Counts(state, "brute-force.flagged", 30 * MINUTE)
         self._let_in = Counts(state, "brute-force.let_in", 7 * DAY)
         self._tries = Counts(state, "brute-force.tries", 12 * HOUR)
+        self._transfers = FtpTransfers(state)
         self._failed = FailedLogins(state)
 
     def signs(self, seen: Observation) -> Signs:
@@ -77,7 +78,9 @@ class Guessing(Detector):
     def _flagged_tries(self, seen: Observation) -> np.ndarray:
         """How many of each row's requests the model takes for guesses."""
         traffic, flows = seen.traffic, seen.traffic.flows
-        flagged = seen.belief(self.family) * np.minimum(traffic.requests, 4 * self.rule.threshold) * ~seen.ordinary_web
+        belief = seen.belief(self.family)
+        flagged = np.maximum(belief * np.minimum(traffic.requests, 4 * self.rule.threshold), logged_tries(seen, belief))
+        flagged *= ~seen.ordinary_web & ~self._transfers.follow(traffic)
         goes_on = (flows["validity"] & f.LATER != 0) & np.isin(traffic.login, MAIL) & (flows["hints"] & h.TLS != 0)
         goes_on &= flows["fwd_bytes"] + flows["bwd_bytes"] < SHORT_EXCHANGE * (flows["turns"] // 2)
         begun = self._flagged.add(keyed(traffic.service, f.LATER), flagged, traffic.times, (flagged > 0) | goes_on)
