@@ -31,8 +31,9 @@ def port_scan_among_others():
 
 def ping_sweep_beside_udp():
     lookup = udp(5.5, CLIENT, SERVER, size=40)
+    answer = udp(5.55, SERVER, CLIENT, 53, 40000, size=90)
     unreachable = Sent(5.6, ethernet(ip(SERVER, CLIENT, ICMP, bytes([3, 3]) + bytes(6) + lookup.frame[14:])))
-    return [icmp(5 + n / 100, CLIENT, target) for n, target in enumerate(hosts(200))], [lookup, unreachable]
+    return [icmp(5 + n / 100, CLIENT, target) for n, target in enumerate(hosts(200))], [lookup, answer, unreachable]
 
 
 def fragmented_scan():
