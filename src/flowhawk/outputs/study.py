@@ -68,6 +68,8 @@ def _precision_against_recall(curve: dict[str, Any]) -> list[Point]:
 def _trade_offs(run: Run) -> list[Plot]:
     plots = []
     for name, curve in run["curves"].items():
+        if name == "attack":  # With two classes, this repeats "any attack".
+            continue
         area, series = curve["average_precision"], Series(name, _precision_against_recall(curve))
         remark = "" if area is None else f"average precision {area:.4f}"
         plots.append(Plot(name, _share_axis("Recall"), _share_axis("Precision"), [series], remark=remark))

@@ -163,7 +163,8 @@ def _table(runs: Sequence[Json], best: Json) -> Json:
             *(cell(run, key) for key in SHOWN),
             results.decimal(run["roc_auc"], 4),
             f"{run['paired_test']['p_value']:.2g}" if run["paired_test"] else "-",
-            *(f"{run[key]:.2f}" for key in ("train_seconds", "predict_seconds")),
+            f"{run['train_seconds']:.1f}",
+            f"{run['predict_seconds']:.3f}",
             f"{run['model_bytes'] / 1000:,.0f}",
         )
         for run in runs
