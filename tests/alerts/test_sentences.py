@@ -15,6 +15,12 @@ def test_a_name_that_few_of_a_scans_flows_bear_is_left_out():
     assert the_incident(scan, hellos(PROBES, "www.example.com")).names == ("example.com",)
 
 
+def test_an_alert_lists_at_most_eight_names():
+    probes = refused(every(0.1, 300), dst=hosts(300), dport=445)
+    names = hellos(probes, [f"site{number}.example" for number in range(300)])
+    assert len(the_incident(flagged(probes, "scan"), names).names) == 8
+
+
 def test_the_filter_pairs_each_port_with_its_own_protocol():
     tcp = refused(every(0.1, 200), dst=hosts(200), dport=445)
     udp = datagrams(every(0.1, 200), dst=hosts(200), dport=137)
