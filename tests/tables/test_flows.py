@@ -2,6 +2,7 @@
 
 import pytest
 
+from flowhawk.features.outcomes import failed
 from flowhawk.schema import flow as f
 from flowhawk.schema.columns import identity_frame
 from flowhawk.schema.errors import InputError
@@ -147,6 +148,11 @@ class TestZeek:
     def test_a_sender_whose_checksums_are_offloaded_has_sent_something(self, read, form):
         flows = read(form([zeek_record(history="ChCadf", orig_pkts=0, orig_ip_bytes=0, orig_bytes=0)])).flows
         assert flows[["fwd_packets", "fwd_flags", "validity"]].item() == (3, f.SYN, 0)
+
+    def test_a_packet_that_zeek_dropped_is_not_taken_for_an_unanswered_one(self, read, form):
+        silent = dict(orig_ip_bytes=0, orig_bytes=0, resp_pkts=0, resp_ip_bytes=0, resp_bytes=0)
+        records = [zeek_record(history="C", orig_pkts=0, **silent), zeek_record(history="S", orig_pkts=1, **silent)]
+        assert failed(read(form(records)).flows).tolist() == [False, True]
 
     def test_conn_state_stands_in_for_history(self, read, form):
         assert read(form([zeek_record(history=None, conn_state="REJ")])).flows[FLAGS].item() == (f.SYN, f.RST)

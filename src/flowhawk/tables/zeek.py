@@ -93,6 +93,8 @@ def _fill(draft: Draft) -> None:
     accepted = unseen & (flows["bwd_flags"] & f.SYN != 0)
     flows["fwd_flags"][accepted] |= f.SYN
     flows["fwd_packets"][(flows["fwd_packets"] == 0) & (flows["bwd_packets"] == 0)] = 1
+    # Zeek logs the reply to a packet that it dropped as another connection, so its absence here shows nothing.
+    draft.add_validity(f.ONE_WAY, unseen & (flows["bwd_packets"] == 0))
     draft.add_validity(f.HAS_FLAGS, ~unseen & ("history" in draft or "conn_state" in draft))
 
 
