@@ -5,6 +5,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
+from flowhawk.model.channels import ChannelModel
 from flowhawk.model.names import NameModel
 from flowhawk.schema import hints as h
 from flowhawk.schema.names import NO_SUCH_NAME
@@ -33,7 +34,7 @@ from tests.detectors.builders import (
     unanswered,
 )
 from tests.detectors.test_flood import burst
-from tests.detectors.test_guessing import login, refusals
+from tests.detectors.test_guessing import forms, login, refusals
 from tests.detectors.test_lateral_movement import WATCHED, rounds
 from tests.detectors.test_tunnel import DOMAIN, carried
 
@@ -303,6 +304,28 @@ def odd_names_are_new_again(hours):
 @boundary(68, 75)
 def flagged_check_ins_fade(gap):
     return not kinds(flagged(calls(every(gap, 60), dst=FAR, dport=25), "bot"))
+
+
+@boundary(64, 71)
+def flagged_tries_fade(gap):
+    return not kinds(forms(every(gap, 60)))
+
+
+@boundary(25, 30)
+def a_client_that_was_let_in_is_forgotten(days):
+    return kinds(login(-days * DAY), refusals(every(MINUTE, 100)))
+
+
+@boundary(4, 5)
+def tries_before_a_login_fade(hours):
+    return not kinds(refusals(every(1, 22)), login(hours * HOUR))
+
+
+@boundary(92, 101)
+def a_flagged_channel_is_forgotten(hours):
+    polls = calls(every(MINUTE, 8), dst=FAR)
+    with patch.object(ChannelModel, "score", lambda _, due, settings: np.outer([1.0, 0], [1] * len(due))):
+        return the_incident(polls, calls(hours * HOUR, dst=FAR), policy=setting("bot", window=50 * DAY)).flow_count == 8
 
 
 @pytest.mark.parametrize(("case", "one", "other"), CASES)

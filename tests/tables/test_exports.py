@@ -275,3 +275,9 @@ def test_of_a_file_that_has_grown_only_the_new_records_are_read(saved):
         found.append(sum(len(reading.flows) for reading in source.read() if reading.flows))
         state = source.state()
     assert (found, tally.skipped[SEEN_ROWS]) == ([10, 20], 10)
+
+
+def test_decimal_commas_are_read_beside_padded_cells_that_kept_their_points(saved):
+    row = "2018-03-14 09:00:00;{};192.0.2.1;192.0.2.2;1;53;UDP;1;70; 0.000; 0.000\n".format
+    found = records_of(saved(f"ts;td;sa;da;sp;dp;pr;ipkt;ibyt;cl;sl\n{row('0,000')}{row('30,052')}".encode()))
+    assert (found["end"] - found["start"]).tolist() == [0, 30_052_000]

@@ -51,7 +51,7 @@ ONE_WAY = 0.1
 OVERRUN = 5
 """After this many flagged requests in about a minute, a service's unanswered connections are of the same flood."""
 BUSY_CONNECTION = 8
-"""There, a further snapshot with this many requests counts too."""
+"""At a service that is overrun, a further snapshot of a connection counts too if it has this many requests."""
 FAIR_SHARE = 0.25
 """Honest clients are caught up in a flood. A source is blamed only with this share of the mean source's flows."""
 RESENT_SYNS = 8
@@ -76,14 +76,14 @@ class Flood(Detector):
         weights = self._weights(seen, kinds, listener)
         if len(sampled := np.flatnonzero(flows["validity"] & f.SAMPLED)):
             weights[sampled] = self._sampled.weights(traffic, sampled)
-        manners = self._manners(seen, kinds, listener, weights > 0)
+        floods = self._flood_keys(seen, kinds, listener, weights > 0)
 
         victims, subnets = traffic.target, traffic.subnet
         if (reflected := kinds == REFLECTED).any():
             source_subnets = keyed(flows["src_hi"], (flows["src_lo"] >> 8) * (flows["src_hi"] == 0))
             victims, subnets = np.where(reflected, [traffic.source, source_subnets], [victims, subnets])
         chosen = (weights > 0) | seen.suspected(self.family)
-        signs = seen.signs(chosen, weights, keyed(victims, manners), keyed(subnets, manners), family=self.family)
+        signs = seen.signs(chosen, weights, keyed(victims, floods), keyed(subnets, floods), family=self.family)
         signs.records["kind"] = kinds[chosen]
         _turn_round(signs.records, np.flatnonzero(reflected[chosen]))
         return signs
@@ -108,8 +108,11 @@ class Flood(Detector):
         )
         return np.where(kinds == REFLECTED, unasked, np.maximum(weights, JOINS * goes_on))
 
-    def _manners(self, seen: Observation, kinds: np.ndarray, listener: np.ndarray, counted: np.ndarray) -> np.ndarray:
-        """What tells floods on one target apart: the service for those of connections, and else the kind."""
+    def _flood_keys(
+        self, seen: Observation, kinds: np.ndarray, listener: np.ndarray, counted: np.ndarray
+    ) -> np.ndarray:
+        """Keys that tell floods on one target apart: the port for floods of requests or of slow connections, and the
+        kind for the others."""
         traffic, flows = seen.traffic, seen.traffic.flows
         serving, tcp = (seen.belief(self.family) > 0) & (kinds <= SLOW), flows["protocol"] == f.TCP
         overrun = self._served.add(listener, serving, traffic.times, tcp & counted).before > OVERRUN

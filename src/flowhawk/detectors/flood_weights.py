@@ -13,6 +13,7 @@ SLOW_PACKETS = 24
 SLOW_REPLY = 600
 """...and draws no more bytes than an error page has."""
 SLOW_WEIGHT = 10
+"""The weight of such a connection, in requests."""
 HELD_WEIGHT = 5
 """That of any other connection that is held open."""
 EMPTY_WEIGHT = 0.5
@@ -28,6 +29,7 @@ MOST_JUNK = 20
 MOST_REFLECTED = 12
 """How many of a flow's unasked replies count, if it may be a stream that is seen in one direction."""
 REFLECTED_WEIGHT = 0.3
+"""The weight of each."""
 AMPLIFIED_BYTES = 900
 AMPLIFIED_WEIGHT = 3
 """That of a reply of that size or more."""

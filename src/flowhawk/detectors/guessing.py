@@ -34,7 +34,7 @@ TRIES_BEFORE_LOGIN = 15
 """A session that is let in after this many tries is a break-in, and opens an incident by itself. A site that
 raises the threshold raises this with it."""
 SPRAYED = 2
-"""What only the model sees on many hosts must reach this many thresholds."""
+"""Tries that only the model flags, and that are spread over many hosts, must reach this many times the threshold."""
 
 MAIL = (h.SMTP, h.POP3, h.IMAP)
 BEGUN = 5

@@ -18,8 +18,9 @@ SCAN_DISCOUNT = 25
 STREAM_DISCOUNT = 100
 """The same for the packets of one flow with payload, which may be a stream."""
 MOST_A_SAMPLE = 18.75
-"""One sample is no rate, however many packets it stands for."""
+"""The most that one sample weighs, however many packets it stands for, since one sample shows no rate."""
 FEWEST_SAMPLES = 6
+"""A host's samples of junk weigh nothing until it has had this many in about one window."""
 TCP_LEAD, UDP_LEAD = 1, 3
 """Junk must be this many times the samples that show the host at work. A server draws at least two further packets
 for each SYN, and sends one UDP reply for each request."""

@@ -29,12 +29,12 @@ FAILED_LOGINS = 15  # at one login service of strangers
 SERVED = 4
 """A first try that is served makes up for this many that failed on its port: clients have stale lists of peers."""
 ONLY_ONE = 1.2
-"""A fading count under this holds little but its latest flow."""
+"""A source whose fading count of recent probes is under this has sent its first probe, or its first after a pause."""
 
 SCATTERED = 0.15
 """The weight of a flagged probe from our host to a new part of the Internet."""
 EXPECTED = 0.1
-"""That of one to a name that it looked up, to traceroute's ports, or to an uncommon port where peers served it."""
+"""The weight of one to a name that the host looked up, to traceroute's ports, or to a port where peers served it."""
 KNOCK = 0.25
 """The weight of an outsider's failed first try..."""
 MOST_KNOCKS = 30

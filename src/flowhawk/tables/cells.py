@@ -36,11 +36,11 @@ class Style:
 
     @staticmethod
     def of(cells: Iterable[str], separator: str) -> "Style":
-        """Cells that have only one reading decide. Without any, a file with semicolons has decimal commas."""
+        """Cells that have only one reading decide. With semicolons, one decimal comma or no decimal point is enough."""
         marked = [cell for cell in map(str.strip, cells) if "," in cell or "." in cell]
         commas = sum(1 for cell in marked if _DECIMAL_COMMA.fullmatch(cell))
         points = sum(1 for cell in marked if _DECIMAL_POINT.fullmatch(cell))
-        if commas < points or (commas == points and separator != ";"):
+        if commas <= points and (separator != ";" or (points and not commas)):
             return Style()
         grouped = (re.fullmatch(_GROUPS.format(".", ","), cell) for cell in marked)
         return Style(True, commas > 0 and any(grouped))

@@ -18,8 +18,8 @@ from flowhawk.training.optimisers import Muon, annealed
 BATCH_STEPS = 3072
 LEARNING_RATE = 4e-3
 UNUSUAL_ODDNESS = 0.4
-"""The anomaly head's aim for a look-alike: above ordinary traffic, and far below an alert. At 0 the head learns that
-whatever resembles a look-alike is as ordinary as can be, and an unknown attack mostly does."""
+"""The anomaly score that honest look-alikes of attacks are trained towards: above ordinary traffic, and far below an
+alert. At 0, unknown attacks would score as ordinary, since most of them resemble some look-alike."""
 MARGINS = {"scan": 1.0, "dos": 1.0, "brute-force": 0.5, "web": 0.8, "bot": 3.0, ANOMALY: 6.0}
 OTHER_MARGIN = 1.5
 """Taken off each log-odds. Attacks are far rarer in real traffic than in the training scenarios."""

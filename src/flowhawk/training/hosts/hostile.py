@@ -25,7 +25,8 @@ OTHER_PROTOCOL = 0.08
 REPEATED_CALL = 0.25
 """The share of floods that are made out of a benign flow."""
 BORROWED = {"brute-force": (0.22, "web", "path-probing"), "web": (0.35, "brute-force", "web-login-guessing")}
-"""How often a family is made out of the runs of the kind that is most like it, so that no tool's habits name it."""
+"""For a family: how often its attack is made from runs of another family, that family, and the kind of run. Guessing
+and probing then share their tools, so the model cannot name an attack by its tool's habits."""
 RECASTS: dict[str, tuple[tuple[float, bool | None, int | None], ...]] = {
     "brute-force": ((0.15, True, 401), (0.08, True, 404)),
     "web": ((0.05, None, 200),),

@@ -73,7 +73,7 @@ class Scenarios:
 
     def _scenario(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         random, view = self._pools.random, self._pools.choose(self._views)
-        pieces, manners = zip(*(ordinary(self._pools, view) for _ in range(random.integers(1, 4))), strict=True)
+        pieces, benign_labels = zip(*(ordinary(self._pools, view) for _ in range(random.integers(1, 4))), strict=True)
         if self._pools.chance(0.2):  # One host does the work of several, though not of a crowd.
             for piece in (piece for piece in pieces if len(np.unique(piece["src_lo"])) < 10):
                 vary.aim(piece, "src", np.array([f.IPV4_PREFIX | 0x0A000001], np.uint64))
@@ -93,7 +93,7 @@ class Scenarios:
 
         # A busy connection can open an incident alone, so being wrong about one costs more.
         weights = np.clip(requests(flows) / (16 if view == SNAPSHOT else 4), 1, 6)
-        labels = np.repeat(np.array([NORMAL, *manners], np.int16), [sent, *map(len, pieces)])
+        labels = np.repeat(np.array([NORMAL, *benign_labels], np.int16), [sent, *map(len, pieces)])
         first = 0
         for family, attack in attacks:
             own, first = slice(first, first + len(attack)), first + len(attack)
