@@ -2,13 +2,14 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from bundle.corpus import lab_recordings
 from bundle.recordings import Score, real_recordings
-from bundle.replay import alerts_of, play
+from bundle.replay import alerts_of, play, replay
 from flowhawk.model.scorer import Scorer
-from lab.store import SNAPSHOT
+from lab.store import EXPORTED, SAMPLED, SNAPSHOT
 from tests.detectors.builders import model
 
 
@@ -30,6 +31,19 @@ def test_the_labs_look_alikes_are_silent(outcomes):
     honest = [outcome for outcome in outcomes if outcome.run.family == "benign"]
     assert len(honest) > 20
     assert [alert.message for outcome in honest for alert in outcome.alerts] == []
+
+
+def test_guessing_is_named_in_the_exports_that_the_model_learnt_from():
+    runs = [run for run in lab_recordings(EXPORTED) if (run.view, run.family) == (EXPORTED, "brute-force")]
+    scorer = Scorer(model())
+    assert sum(play(scorer, run).passed for run in runs) >= 0.75 * len(runs) > 40
+
+
+def test_sampled_ordinary_flows_are_not_flagged():
+    scorer = Scorer(model())
+    runs = [run for run in lab_recordings(EXPORTED) if (run.view, run.family) == (SAMPLED, "benign")]
+    scores = np.concatenate([replay(scorer, run.flows)[0].records["score"] for run in runs])
+    assert len(scores) > 5000 and (scores > 0.5).mean() < 0.005
 
 
 def test_the_made_up_cases_beside_the_public_data(data_dir):
