@@ -8,6 +8,7 @@ import pytest
 from flowhawk.model.channels import ChannelModel
 from flowhawk.model.names import NameModel
 from flowhawk.schema import hints as h
+from flowhawk.schema.flow import ICMP
 from flowhawk.schema.names import NO_SUCH_NAME
 from tests.detectors import test_exfiltration as uploads
 from tests.detectors import test_flood as floods
@@ -19,6 +20,7 @@ from tests.detectors.builders import (
     MINUTE,
     OUTSIDER,
     calls,
+    datagrams,
     every,
     flagged,
     hosts,
@@ -40,6 +42,7 @@ from tests.detectors.test_tunnel import DOMAIN, carried
 
 CASES = []
 NEAR = hosts(130, "203.0.113.1")
+ONE_EACH_WAY = {"fwd_packets": 1, "bwd_packets": 1}
 
 
 def boundary(one, other):
@@ -65,6 +68,22 @@ def peers_that_answer_excuse_failed_tries(answering):
 @boundary(110, 130)
 def expected_probes_weigh_a_tenth(count):
     return kinds(probes(count), lookups(np.full(130, -1), "peers.example.org", NEAR))
+
+
+@boundary(110, 130)
+def answered_pings_to_the_internet_weigh_a_tenth(count):
+    pings = datagrams(every(0.1, count), dst=NEAR, dport=0, sent=0, protocol=ICMP, sport=8, **ONE_EACH_WAY)
+    return kinds(flagged(pings, "scan"))
+
+
+@boundary(600, 10)
+def a_logged_stream_without_replies_counts_by_its_rate(seconds):
+    return kinds(flagged(datagrams(0, sent=60_000, fwd_packets=600, bwd_packets=0, seconds=seconds), "dos"))
+
+
+@boundary(3128, 8080)
+def logged_requests_to_a_proxy_are_not_taken_for_guesses(port):
+    return kinds(flagged(calls(every(1, 100), dst="10.0.0.238", dport=port, hints=h.HTTP), "brute-force"))
 
 
 @boundary(1023, 1040)

@@ -28,6 +28,8 @@ SUSPECT_SCORE = 0.005
 """An attack's first flows come before any pattern. Those that score this much join its incident, without weight."""
 FEWEST_IN_A_CROWD = 10
 """Among many sources, one is blamed or blocked only with this many flows."""
+SQUID = 3128
+"""The one usual proxy port that web applications do not use. What goes to it is bound for the Internet."""
 
 
 @dataclass
@@ -99,9 +101,10 @@ class Observation:
         and all the more inside TLS, so what our own hosts do on the Internet's web servers is weak evidence."""
         traffic, flows = self.traffic, self.traffic.flows
         readable = (flows["hints"] & hints.HTTP != 0) & (flows["validity"] & f.HAS_SHAPE != 0)
-        web = (flows["hints"] & (hints.TLS | hints.HTTP) != 0) | (flows["dport"] == 443) | (flows["dport"] == 80)
+        web = (flows["hints"] & (hints.TLS | hints.HTTP) != 0) | np.isin(flows["dport"], (80, 443, SQUID))
         popular = traffic.domains["popularity"] == POPULAR
-        return web & ~traffic.inbound & (popular | (~readable & (traffic.outbound | traffic.named)))
+        for_internet = traffic.outbound | traffic.named | (flows["dport"] == SQUID)
+        return web & ~traffic.inbound & (popular | (~readable & for_internet))
 
     def signs(self, chosen: np.ndarray, weights: np.ndarray, *keys: np.ndarray, family: str = "") -> Signs:
         """The chosen rows as signs, given a weight and keys for every row. Those that the model flagged as `family`

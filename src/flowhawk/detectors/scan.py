@@ -34,7 +34,8 @@ ONLY_ONE = 1.2
 SCATTERED = 0.15
 """The weight of a flagged probe from our host to a new part of the Internet."""
 EXPECTED = 0.1
-"""The weight of one to a name that the host looked up, to traceroute's ports, or to a port where peers served it."""
+"""The weight of one to a name that the host looked up, to traceroute's ports, or to a port where peers served it. An
+answered ping to the Internet weighs the same."""
 KNOCK = 0.25
 """The weight of an outsider's failed first try..."""
 MOST_KNOCKS = 30
@@ -92,7 +93,9 @@ class Scan(Detector):
         uncommon = ~traffic.own_target & (ports >= FIRST_UNRESERVED) & (traffic.login == 0)
         has_peers = self._peers.add(by_port, served, traffic.times, uncommon & (served | suspected)).before > 0
         tracing = (traffic.flows["protocol"] == f.UDP) & (ports >= TRACEROUTE_PORTS[0]) & (ports <= TRACEROUTE_PORTS[1])
-        return has_peers | tracing | (traffic.named & ~traffic.inbound)
+        # Some programs ping each server that they call, to measure the delay.
+        timing = traffic.outbound & np.isin(traffic.flows["protocol"], (f.ICMP, f.ICMPV6)) & ~failed(traffic.flows)
+        return has_peers | tracing | timing | (traffic.named & ~traffic.inbound)
 
     def _counted(
         self, traffic: Traffic, by_port: np.ndarray, failure: np.ndarray, served: np.ndarray, scattered: np.ndarray
