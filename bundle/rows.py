@@ -34,7 +34,7 @@ from flowhawk.training.neural import Neural
 from flowhawk.training.recipe import recipe_for
 from flowhawk.training.watcher import Watcher
 
-RECIPE = {"row_budget": 12_000_000, "weight_decay": 0.05, "patience": 0, "balance": "none", "caution": 0}
+RECIPE = {"row_budget": 12_000_000, "weight_decay": 0.05, "patience": 0, "balance": "none", "caution": 0, "jitter": 0}
 CAUTION = 2.25
 """Added to the log-odds of benign and of another network. It was chosen on held-out training rows."""
 SOURCE_WEIGHTS = {CICIDS2017: 1.0, IDS2018: 1.5, IMPROVED: 0.5, DDOS2019: 0.3}

@@ -110,6 +110,26 @@ def test_caution_is_taken_only_where_it_loses_few_attacks():
     assert (scores(blurred, 5) > 0.5).mean() > 0.9 * (scores(blurred, 0) > 0.5).mean() > 0
 
 
+def test_only_rare_attack_classes_are_leant_towards():
+    from flowhawk.training.loop import _rarity
+
+    dataset = SimpleNamespace(labels=np.repeat(range(4), [5, 984, 10, 1]), benign=np.arange(4) == 0)
+    rarity = _rarity(SimpleNamespace(dataset=dataset, rows=np.arange(1000), classes=4), "cpu")
+    np.testing.assert_allclose(np.exp(rarity), [1, 1, 3, 10])
+
+
+def test_jitter_moves_only_continuous_inputs_and_only_in_training():
+    import torch
+
+    from flowhawk.training.networks.ramps import RampNetwork
+
+    sample = np.stack([np.linspace(0, 1, 100), np.arange(100) % 2], axis=1, dtype=np.float32)
+    for column, moves in ((0, True), (1, False)):
+        network, rows = RampNetwork(np.array([[column, -1, 2]], "f4"), sample, 2, [32], 0.5), torch.from_numpy(sample)
+        assert torch.equal(network(rows), network(rows)) != moves
+        assert torch.equal(network.eval()(rows), network(rows))
+
+
 def test_two_epochs_on_few_rows_still_learn():
     figures = train(labelled_frame(), epochs=2, quiet=True).provenance["validation"]
     assert (figures["false_alarm_rate"], figures["detection_rate"]) == (0, 1)

@@ -28,6 +28,9 @@ COOLING_EPOCHS = 2
 """An annealed run that stops early lowers its learning rate to 0 over this many more."""
 CAUTION_COST = 0.005
 """The share of attack rows that caution may lose."""
+RARE_LEAN, RARE_SHARES = 0.25, (0.003, 0.03)
+"""A rare class's F1 is highest when it is named on less than even odds. So an attack class with less than the second
+share of the rows has its log-odds raised: by this times the logarithm of its shortfall, down to the first share."""
 PREDICTED_ROWS = 512
 
 
@@ -80,6 +83,7 @@ def train_network(
         watcher.say(f"Stopped early: epoch {_best_epoch(state.history)} had the lowest validation loss.")
     network.eval()
     if recipe.caution and np.ptp(validation.dataset.benign.astype(int)) and isinstance(network, RampNetwork):
+        network.lean(_rarity(training, device), RARE_LEAN)
         network.lean(validation.dataset.benign, _affordable_caution(network, validation, recipe.caution, device))
     return state.history
 
@@ -137,6 +141,12 @@ def _early_end(history: list[dict[str, Any]], recipe: Recipe) -> float:
         if record["epoch"] - best["epoch"] >= recipe.patience:
             return record["epoch"] + COOLING_EPOCHS * recipe.anneal
     return math.inf
+
+
+def _rarity(training: Examples, device: torch.device) -> np.ndarray:
+    sizes = np.bincount(training.dataset.labels[training.rows], minlength=training.classes)
+    sizes = _summed(torch.from_numpy(sizes).to(device)).cpu().numpy()
+    return np.log(RARE_SHARES[1] / np.clip(sizes / sizes.sum(), *RARE_SHARES)) * ~training.dataset.benign
 
 
 @torch.no_grad()

@@ -59,7 +59,7 @@ def build_network(recipe: Recipe, training: Examples) -> nn.Module:
     if recipe.architecture == "hybrid":
         drawn = training.draw(min(RAMP_SAMPLE, training.epoch_rows), np.random.default_rng(recipe.seed))
         sample, labels = training.arrays(drawn)
-        return RampNetwork(fit_ramps(sample, labels, recipe.seed), sample, classes, recipe.dense)
+        return RampNetwork(fit_ramps(sample, labels, recipe.seed), sample, classes, recipe.dense, recipe.jitter)
     if recipe.architecture == "hcrnn":
         return Hcrnn(training.scaling.width, classes, recipe.convolutions, recipe.recurrent, recipe.dense)
     if recipe.architecture == "cnn":

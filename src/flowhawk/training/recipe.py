@@ -54,6 +54,9 @@ class Recipe:
     caution: float = 0.0
     """What may be added to the log-odds of benign. A false alarm costs more than one missed flow of an attack."""
 
+    jitter: float = 0.0
+    """Noise that training adds to each input with many different values, such as a time, in scaled units."""
+
     updates: int = 0
     """Of the host model. 0 takes the default, which is fewer when going on from a trained one."""
 
@@ -81,7 +84,7 @@ class Recipe:
 _SHARED = ("seed", "device", "drop_duplicates", "pearson", "keep_constant", "scaling", "balance")
 _LOOP = ("optimiser", "learning_rate", "anneal", "weight_decay", "batch_size", "epochs", "row_budget", "patience")
 OPTIONS = {
-    "hybrid": ("dense", "caution", "least_steps", "updates", *_LOOP),
+    "hybrid": ("dense", "caution", "jitter", "least_steps", "updates", *_LOOP),
     "cnn-gru": ("convolutions", "recurrent", *_LOOP),
     "cnn-lstm": ("convolutions", "recurrent", *_LOOP),
     "cnn": ("convolutions", *_LOOP),
@@ -100,12 +103,13 @@ _DEFAULTS = (
         "hybrid",
         drop_duplicates=False,
         balance="partial",
-        caution=3.0,
+        caution=3.3,
+        jitter=0.02,
         dense=(128, 128),
         optimiser="muon",
         learning_rate=5e-3,
         anneal=True,
-        weight_decay=1.2,
+        weight_decay=0.6,
         batch_size=1024,
         least_steps=300,
         row_budget=3_500_000,
@@ -158,7 +162,7 @@ def _check(recipe: Recipe) -> None:
         check_choice(name, getattr(recipe, name), allowed)
     for name in ("batch_size", "row_budget", "trees", "depth"):
         check_range(name, getattr(recipe, name), 1)
-    for name in ("epochs", "patience", "weight_decay", "caution", "updates"):
+    for name in ("epochs", "patience", "weight_decay", "caution", "jitter", "updates"):
         check_range(name, getattr(recipe, name), 0)
     check_range("seed", recipe.seed, 0, MAX_SEED)
     check_range("pearson", recipe.pearson, 0.01, 1)

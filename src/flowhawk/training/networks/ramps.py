@@ -16,6 +16,8 @@ from flowhawk.training.optimisers import fast_type
 RAMPS = 512
 FOREST_TREES = 24
 NARROWEST = 1e-6
+CONTINUOUS = 0.15
+"""An input is jittered if this share of its values differ. A window size or a count is exact, and stays so."""
 
 
 def fit_ramps(rows: np.ndarray, labels: np.ndarray, seed: int, count: int = RAMPS) -> np.ndarray:
@@ -50,14 +52,19 @@ class RampNetwork(nn.Module):
     starts: Tensor
     slopes: Tensor
     means: Tensor
+    jitter: Tensor | None
 
-    def __init__(self, ramps: np.ndarray, sample: np.ndarray, classes: int, dense: Sequence[int]) -> None:
+    def __init__(
+        self, ramps: np.ndarray, sample: np.ndarray, classes: int, dense: Sequence[int], jitter: float = 0
+    ) -> None:
         super().__init__()
         columns, starts, ends = torch.from_numpy(ramps).T
         self.register_buffer("columns", columns.long())
         self.register_buffer("starts", starts[:, None].clone())
         self.register_buffer("slopes", 1 / (ends - starts)[:, None])
         self.register_buffer("means", self.embed(torch.from_numpy(sample[:4096])).mean(dim=1))
+        continuous = torch.tensor([len(np.unique(values)) > CONTINUOUS * len(values) for values in sample.T])
+        self.register_buffer("jitter", jitter * continuous if jitter else None)
         self.first = nn.Linear(len(ramps), dense[0])
         layers = [(nn.ReLU(), nn.Linear(*sizes)) for sizes in pairwise(dense)]
         self.hidden = nn.Sequential(*(layer for pair in layers for layer in pair), nn.ReLU())
@@ -69,10 +76,12 @@ class RampNetwork(nn.Module):
 
     @torch.no_grad()
     def lean(self, classes: np.ndarray, amount: float) -> None:
-        """Raise the log-odds of the flagged classes."""
+        """Raise each class's log-odds by the amount times its entry."""
         self.last.bias.add_(amount * torch.from_numpy(classes).to(self.last.bias))
 
     def forward(self, rows: Tensor) -> Tensor:
+        if self.training and self.jitter is not None:
+            rows = rows + self.jitter * torch.randn_like(rows)
         # Centring the ramps speeds training; it is done on the bias, where it costs nothing.
         bias = self.first.bias - self.first.weight @ self.means
         embedded, kind = self.embed(rows), fast_type(rows.device) if self.training else rows.dtype
