@@ -76,6 +76,11 @@ def answered_pings_to_the_internet_weigh_a_tenth(count):
     return kinds(flagged(pings, "scan"))
 
 
+@boundary(50_000, 20_000)
+def high_udp_ports_on_the_internet_are_a_trace_of_the_route(first_port):
+    return kinds(flagged(datagrams(every(1, 40), dst=FAR, dport=first_port + np.arange(40), bwd_packets=0), "scan"))
+
+
 @boundary(600, 10)
 def a_logged_stream_without_replies_counts_by_its_rate(seconds):
     return kinds(flagged(datagrams(0, sent=60_000, fwd_packets=600, bwd_packets=0, seconds=seconds), "dos"))

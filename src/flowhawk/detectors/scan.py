@@ -92,7 +92,9 @@ class Scan(Detector):
         ports = traffic.flows["dport"]
         uncommon = ~traffic.own_target & (ports >= FIRST_UNRESERVED) & (traffic.login == 0)
         has_peers = self._peers.add(by_port, served, traffic.times, uncommon & (served | suspected)).before > 0
-        tracing = (traffic.flows["protocol"] == f.UDP) & (ports >= TRACEROUTE_PORTS[0]) & (ports <= TRACEROUTE_PORTS[1])
+        usual = (ports >= TRACEROUTE_PORTS[0]) & (ports <= TRACEROUTE_PORTS[1])
+        # Path monitors trace routes to the Internet from any high port on.
+        tracing = (traffic.flows["protocol"] == f.UDP) & (usual | (traffic.outbound & (ports >= EPHEMERAL_PORTS)))
         # Some programs ping each server that they call, to measure the delay.
         timing = traffic.outbound & np.isin(traffic.flows["protocol"], (f.ICMP, f.ICMPV6)) & ~failed(traffic.flows)
         return has_peers | tracing | timing | (traffic.named & ~traffic.inbound)
