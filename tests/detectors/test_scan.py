@@ -131,8 +131,8 @@ def test_flagged_probes_weigh_little_where_they_are_expected():
     assert kinds(probes) == ["Host sweep"]
     assert kinds(probes, calls(-1, dst=FAR, dport=7680)) == []
     assert kinds(probes, lookups(times - 0.5, "peers.example.org", near)) == []
-    assert kinds(flagged(datagrams(times, dst=FAR, dport=range(33434, 33474)), "scan")) == []
-    assert kinds(flagged(datagrams(times, dst=FAR, dport=range(33600, 33640)), "scan")) == ["Port scan"]
+    assert kinds(flagged(datagrams(times, dst="10.0.2.1", dport=range(33434, 33474)), "scan")) == []
+    assert kinds(flagged(datagrams(times, dst="10.0.2.1", dport=range(33600, 33640)), "scan")) == ["Port scan"]
     reserved = flagged(unanswered(times, dst=near, dport=80), "scan")
     assert kinds(reserved, calls(-1, dst=FAR, dport=80)) == ["Host sweep"]
 
