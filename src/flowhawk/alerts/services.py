@@ -1,11 +1,14 @@
 """Services in words, such as tcp/22."""
 
+from functools import lru_cache
+
 from flowhawk.schema.flow import ICMP, ICMPV6, SCTP, TCP, UDP
 
 PROTOCOLS = {"tcp": TCP, "udp": UDP, "icmp": ICMP, "icmpv6": ICMPV6, "sctp": SCTP}
 PROTOCOL_NAMES = {number: name for name, number in PROTOCOLS.items()}
 
 
+@lru_cache(1 << 12)
 def service_name(service: int) -> str:
     """`service` has the protocol above its 16 bits of port."""
     protocol, port = divmod(service, 1 << 16)
