@@ -102,8 +102,8 @@ def _week(bench: Bench, others: Path) -> list[Result]:
     rounds = 12 if bench.quick else 24  # A round must outlast the 46 minutes of the demo.
     staying, passing = _loaded(DEMO_CAPTURE), _loaded(others)
     diary, tally, megabytes = _Diary(), Tally(), []
-    detector = Alerter(Scorer(load_model()), tally, [diary], Policy())
-    run, metering = Run(detector), Metering(Setup(needs_of(detector.scorer), tally, wants_names=False), WORTH_A_BATCH)
+    alerter = Alerter(Scorer(load_model()), tally, [diary], Policy())
+    run, metering = Run(alerter), Metering(Setup(needs_of(alerter.scorer), tally, wants_names=False), WORTH_A_BATCH)
     for number in range(DAYS * rounds):
         start = traffic.START + number * DAY // rounds
         run.read(metering.feed(_moved(staying, start)), in_order=True)
@@ -112,7 +112,7 @@ def _week(bench: Bench, others: Path) -> list[Result]:
         if (number + 1) % rounds == 0:
             megabytes.append(int(Path("/proc/self/statm").read_text().split()[1]) * PAGESIZE / 1e6)
     run.read(metering.flush(), in_order=True)
-    detector.end_timeline()
+    alerter.end_timeline()
     title = f"A week of {DAYS * rounds * (len(staying) + len(passing)):,} packets in {tally.read['flows']:,} flows"
     by_day = ", ".join(f"{size:.0f}" for size in megabytes)
     memory = Result(f"{title}, memory by day", f"{by_day} MB", "day 2", megabytes[-1] / megabytes[1], at_most=1.05)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from benchmarks.frame import FLOWHAWK, PYTHON, Bench, Result
 from benchmarks.inputs import warm_up
 
-_IMPORTS = "import llvmlite.binding, onnxruntime"
+_IMPORTS = "import numba, onnxruntime"
 
 
 def measure(bench: Bench) -> Iterator[Result]:

@@ -44,10 +44,10 @@ def follow(monkeypatch):
 
         monkeypatch.setattr("flowhawk.sources.followed_log.time.sleep", write)
         log.touch()
-        detector = Alerter(Scorer(load_model()), Tally(), [sink], Config().policy())
-        source = FollowedLog(str(log), Setup(needs_of(detector.scorer), config=Config(), stop=lambda: bool(done)))
-        Run(detector).read(source.read())
-        detector.end_timeline()
+        alerter = Alerter(Scorer(load_model()), Tally(), [sink], Config().policy())
+        source = FollowedLog(str(log), Setup(needs_of(alerter.scorer), config=Config(), stop=lambda: bool(done)))
+        Run(alerter).read(source.read())
+        alerter.end_timeline()
         source.close()
         return sink
 

@@ -32,8 +32,8 @@ class Told(Sink):
 
 def told(cuts, clock_runs):
     sink = Told()
-    detector = Alerter(Scorer(load_model()), Tally(), [sink], Policy())
-    metering = Metering(Setup(needs_of(detector.scorer)))
+    alerter = Alerter(Scorer(load_model()), Tally(), [sink], Policy())
+    metering = Metering(Setup(needs_of(alerter.scorer)))
 
     def readings():
         for first, end in zip([0, *cuts], [*cuts, len(SENT)], strict=True):
@@ -42,8 +42,8 @@ def told(cuts, clock_runs):
             yield from metering.feed(packets(SENT[first:end]))
         yield from metering.flush()
 
-    Run(detector).read(readings(), in_order=True)
-    detector.end_timeline()
+    Run(alerter).read(readings(), in_order=True)
+    alerter.end_timeline()
     return sink.alerts
 
 

@@ -120,8 +120,8 @@ class Batch:
             with closing(StateFiles(self.config.state, source.key)) as files:
                 kept = KeptState(files, source, self.tally)
                 if not source.read_before:
-                    kept.attach(detector := Alerter(self.scorer, self.tally, sinks, policy), live=False)
-                    run.read(source, detector, kept.finish)
+                    kept.attach(alerter := Alerter(self.scorer, self.tally, sinks, policy), live=False)
+                    run.read(source, alerter, kept.finish)
                     self.scorer.reset()
                     return
             self.tally.note(

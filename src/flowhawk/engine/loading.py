@@ -35,9 +35,9 @@ def _try_model(model: Model, path: Path) -> None:
             scorer.rows.decide(scorer.rows.probabilities(np.zeros((1, len(scorer.rows.inputs)), np.float32)))
         for part in filter(None, (model.names, model.channels)):
             open_graph(part.graph)
-        detector = Alerter(scorer, Tally(), [], Policy())
-        detector.names(np.ones(1, NAME))
-        detector.add(scorer.classify(FlowBatch(np.ones(1, FLOW))), 0)
+        alerter = Alerter(scorer, Tally(), [], Policy())
+        alerter.names(np.ones(1, NAME))
+        alerter.add(scorer.classify(FlowBatch(np.ones(1, FLOW))), 0)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except Exception as error:  # Any setting can be missing or of any type, and onnxruntime has errors of its own.

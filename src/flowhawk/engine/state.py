@@ -1,4 +1,4 @@
-"""The one owner of all that outlasts a run: the detector's history and incidents, and the source's position."""
+"""The one owner of all that outlasts a run: the alerter's history and incidents, and the source's position."""
 
 import time
 from contextlib import suppress
@@ -20,7 +20,7 @@ LONGEST_HOLD = 1.0
 
 
 class KeptState:
-    """Restores a source when it is made, and a detector when it is given one. It then saves the two together.
+    """Restores a source when it is made, and an alerter when it is given one. It then saves the two together.
 
     A new incident is saved before it is told, so that a sensor which is killed gives it the same id afterwards. Other
     alerts are noted as they are told, so that rows which are read again do not repeat them.
@@ -37,25 +37,25 @@ class KeptState:
         except DamagedError as error:
             tally.note(f"starting without history: {error}")
 
-    def attach(self, detector: Alerter, live: bool) -> None:
+    def attach(self, alerter: Alerter, live: bool) -> None:
         """A run over files is saved only at its end, and a failure to save is its error. A live one goes on."""
-        self._detector, self._live, self._tell = detector, live, detector.tell
+        self._alerter, self._live, self._tell = alerter, live, alerter.tell
         if live:
-            detector.tell = self._hold
+            alerter.tell = self._hold
         try:
             if state := self._files.load("stage"):
-                detector.restore(state)
+                alerter.restore(state)
         except DamagedError as error:
             self._tally.note(f"starting without history: {error}")
         except (LookupError, ValueError, TypeError) as error:
-            detector.restore({})
+            alerter.restore({})
             kept = self._files.path / self._files.set_aside()
             self._tally.note(
                 f"starting without history, which this flowhawk cannot use ({error!r}); it is kept as {kept}"
             )
 
     def attend(self, settled: bool, heard: bool) -> None:
-        """Call between readings. Only when the run is `settled` do the source and the detector agree."""
+        """Call between readings. Only when the run is `settled` do the source and the alerter agree."""
         now = time.monotonic()
         self._changed |= heard or bool(self._held)
         if any(not alert.update for alert in self._held):
@@ -67,7 +67,7 @@ class KeptState:
 
     def finish(self) -> None:
         """Tell the incidents that have grown, and save."""
-        self._detector.pause()
+        self._alerter.pause()
         if self._live:
             self._save_or_note()
         else:
@@ -95,7 +95,7 @@ class KeptState:
 
     def _save(self) -> None:
         began = time.monotonic()
-        size = self._files.save(source=self._source.state(), stage=self._detector.state())
+        size = self._files.save(source=self._source.state(), stage=self._alerter.state())
         now = time.monotonic()
         self.release(note=False)
         self._files.clear_told()

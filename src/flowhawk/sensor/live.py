@@ -46,7 +46,7 @@ class Sensor:
         self.config, self._settings, self._requests = config, settings, requests
         self.tally, self.files, self.outputs = Tally(), Files(), Outputs()
         scorer = make_scorer(config)
-        self.detector = Alerter(scorer, self.tally, self.outputs.sinks, config.policy(scorer.names[2:]))
+        self.alerter = Alerter(scorer, self.tally, self.outputs.sinks, config.policy(scorer.names[2:]))
         self._setup = Setup(needs_of(scorer), self.tally, config, requests.should_stop)
         self._last_tick, self._heard, self._running_at = 0, False, time.monotonic()
 
@@ -58,7 +58,7 @@ class Sensor:
             self._link, self._order = LinkWatch(source.title, wall_clock()), None
             if "verdicts" in self.config.outputs and not source.in_order:
                 self._order = InputOrder(Path(cleanup.enter_context(TemporaryDirectory(prefix="flowhawk-"))))
-            self._run = Run(self.detector, self._attend, stop=self._overdue, tap=self.outputs.tap, order=self._order)
+            self._run = Run(self.alerter, self._attend, stop=self._overdue, tap=self.outputs.tap, order=self._order)
             self._run.read(source.read(), source.in_order)
             self._finish()
         return screen
@@ -71,16 +71,16 @@ class Sensor:
         cleanup.callback(source.close)
         state, self._kept = open_state(self.config, source, rights.owner, self.tally, cleanup)
         rights.drop_capabilities()
-        self.config.with_lists(self.detector.policy, self.tally)
+        self.config.with_lists(self.alerter.policy, self.tally)
         cleanup.enter_context(self.outputs)
         self.outputs.open(replace(self.config, state=state), Sources(), [source.title], self.files, live=True)
         self.outputs.add(screen := LiveSink(source.title, stdout_taken=self.config.takes_stdout))
-        self.outputs.apply(self.detector.policy, self.detector.scorer.baseline)
+        self.outputs.apply(self.alerter.policy, self.alerter.scorer.baseline)
         self._setup.wants_ended = any(sink.wants_ended for sink in self.outputs.sinks)
         if source.gives_up_root:
-            warm_up(source, self.detector, self._setup)
+            warm_up(source, self.alerter, self._setup)
         if self._kept:
-            self._kept.attach(self.detector, live=True)
+            self._kept.attach(self.alerter, live=True)
             cleanup.callback(self._kept.release)
             log.warning("Keeping state in %s.", state)
         self._tick(wall_clock())
@@ -92,7 +92,7 @@ class Sensor:
             again = "the next run reads it again" if self._kept else "these results cover only a part of it"
             self.tally.note(f"stopped in the middle of a backlog; {again}")
         if not self._kept:
-            self.detector.end_timeline()
+            self.alerter.end_timeline()
         elif self._run.settled:
             self._kept.finish()
         else:
@@ -114,7 +114,7 @@ class Sensor:
             self._kept.attend(self._run.settled, heard)
         if self._order and self._run.settled:
             for verdicts in self._order.replay():
-                self.detector.verdicts(*verdicts)
+                self.alerter.verdicts(*verdicts)
         if self._requests.reload:
             self._requests.reload = False
             self._reload()
@@ -137,16 +137,16 @@ class Sensor:
         if not (self.config.path or self.config.intel):
             log.warning("Reopened the outputs.")
             return
-        scorer = self.detector.scorer
+        scorer = self.alerter.scorer
         try:
             config = self._settings(opener=self.files.open)
             policy = config.policy(scorer.names[2:])
-            self.detector.detection.apply(config.with_lists(policy, self.tally, self.files.open))
+            self.alerter.detection.apply(config.with_lists(policy, self.tally, self.files.open))
         except InputError as error:
             log.warning("Reopened the outputs. The settings stay as they were: %s", error)
             return
         scorer.sensitivity = config.sensitivity
-        self.outputs.apply(self.detector.policy, self.detector.scorer.baseline)
+        self.outputs.apply(self.alerter.policy, self.alerter.scorer.baseline)
         waiting = ", ".join(key for key in config.changes(self.config) if key not in RELOADED)
         later = f" These changes need a restart: {waiting}." if waiting else ""
         log.warning("Reopened the outputs and reread %s.%s", config.path or "the lists", later)

@@ -14,11 +14,11 @@ from flowhawk.sources.finding import DEMO_CAPTURE
 from flowhawk.sources.source import Setup, Source
 
 
-def warm_up(source: Source, detector: Alerter, setup: Setup) -> None:
-    """The detector is left with no history."""
+def warm_up(source: Source, alerter: Alerter, setup: Setup) -> None:
+    """The alerter is left with no history."""
     source.warm_up()
     tally = Tally()
-    trial = Alerter(detector.scorer, tally, [], setup.config.policy(detector.scorer.names[2:]))
+    trial = Alerter(alerter.scorer, tally, [], setup.config.policy(alerter.scorer.names[2:]))
     Run(trial).read(Captures([DEMO_CAPTURE], replace(setup, tally=tally), gather=0).read(), source.in_order)
     trial.end_timeline()
-    detector.restore({})  # The two share a scorer.
+    alerter.restore({})  # The two share a scorer.

@@ -51,17 +51,17 @@ def detected(blocks: DataFrame, scorer: Callable[[], Scorer], layout: np.dtype, 
     def detect(scored: Blocks, names: Blocks) -> Blocks:
         tally, raised = Tally(), Raised()
         raised.policy(policy)
-        detector = Alerter(scorer(), tally, [raised], policy)
+        alerter = Alerter(scorer(), tally, [raised], policy)
         coming = NamesInOrder.of_sorted(map(unwrapped, in_turn(names, envelope_layout(NAME))))
         for envelopes in in_turn(scored, layout):
             records = unwrapped(envelopes)
             newest = int(records["flow"]["start"][-1])
             for batch in coming.until(newest + SNAPSHOT_AFTER):
-                detector.names(batch)
-            detector.review(Scored(records, np.ascontiguousarray(envelopes["numbers"])), newest)
+                alerter.names(batch)
+            alerter.review(Scored(records, np.ascontiguousarray(envelopes["numbers"])), newest)
         for batch in coming.until():
-            detector.names(batch)
-        detector.end_timeline()
+            alerter.names(batch)
+        alerter.end_timeline()
         yield from (report(raised, rank), report(tally, rank))
 
     def task(batches: Iterable[pa.RecordBatch]) -> Blocks:
