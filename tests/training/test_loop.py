@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -164,7 +165,7 @@ def test_steps_replayed_on_a_gpu_give_the_gradients_of_plain_ones(architecture):
 
     if not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-    dataset, recipe = dataset_of(labelled_frame(200)), recipe_for(architecture)
+    dataset, recipe = dataset_of(labelled_frame(200)), replace(recipe_for(architecture), jitter=0)
     training = prepare(dataset, np.arange(len(dataset)), recipe)
     rows, labels = (torch.from_numpy(array).cuda() for array in training.arrays(training.rows))
 

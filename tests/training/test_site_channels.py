@@ -107,6 +107,7 @@ def test_zeeks_logs_of_names_are_traffic_but_not_tables(tmp_path):
         pl.DataFrame([ends | fields]).write_ndjson(tmp_path / name)
     tables = open_tables(given := [tmp_path / name for name in logs], Reading())
     assert [table.path.name for table in tables] == ["conn.log"] and traffic_in(given, tables) == given
+    assert not open_tables(tmp_path, Reading())[0].tally.skipped
     with pytest.raises(flowhawk.InputError, match=r"give conn\.log too"):
         open_tables(given[1], Reading())
 

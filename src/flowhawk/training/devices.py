@@ -13,7 +13,7 @@ from flowhawk.training.optimisers import optimiser_for
 from flowhawk.training.recipe import Recipe
 from flowhawk.training.steps import Backward, schedule
 
-WARM_STEPS, TIMED_STEPS = 2, 5
+WARM_STEPS, TIMED_STEPS = 2, 10
 GPU_START = 3.0
 """The seconds that CUDA takes to start. A run that the CPU finishes sooner does not try the GPU."""
 
@@ -33,13 +33,17 @@ def run_seconds(network: nn.Module, training: Examples, recipe: Recipe, device: 
     """How long all the steps of a run would take, from a few on a copy of the network."""
     epochs, batch_size = schedule(recipe, training.epoch_rows)
     rows, labels = (torch.from_numpy(array).to(device) for array in training.arrays(training.rows[:batch_size]))
-    network, times = copy.deepcopy(network).to(device).train(), []
+    network = copy.deepcopy(network).to(device).train()
     optimiser = optimiser_for(network, recipe)
     backward = Backward(network, torch.ones(training.classes, device=device), replay=not recipe.own)
-    for _ in range(WARM_STEPS + TIMED_STEPS):
+
+    def seconds(steps: int) -> float:
         began = time.perf_counter()
-        totals = backward(rows, labels)
-        optimiser.step()
-        totals.tolist()  # Waits for the device.
-        times.append(time.perf_counter() - began)
-    return min(times[WARM_STEPS:]) * epochs * math.ceil(training.epoch_rows / batch_size)
+        for _ in range(steps):
+            totals = backward(rows, labels)
+            optimiser.step()
+        totals.tolist()  # Waits for the device, which a run does only once an epoch.
+        return time.perf_counter() - began
+
+    seconds(WARM_STEPS)
+    return seconds(TIMED_STEPS) / TIMED_STEPS * epochs * math.ceil(training.epoch_rows / batch_size)

@@ -28,7 +28,7 @@ SAME_METER = {"cic2017", "cic2018"}
 
 @dataclass
 class HeadStart:
-    """What a cluster has done of a fit."""
+    """The steps of a fit that a Spark cluster has done already."""
 
     survey: Survey
     network: tuple[bytes, list[dict[str, Any]]] | None = None
@@ -92,7 +92,7 @@ def _check_graph(graph: bytes, architecture: Architecture, examples: Examples, n
 
 
 def rows_part(graph: bytes, training: Examples, seen: np.ndarray) -> Part:
-    """`seen` are the rows that the model will later say it has met."""
+    """`seen` are the rows whose hashes it keeps, so that `evaluate` can tell training rows from new ones."""
     dataset = training.dataset
     dialects = {source["dialect"] for source in dataset.sources}
     # The dialect with the most rows leads: captures are metered in it.

@@ -97,7 +97,11 @@ def _items(data: Any) -> Sequence[Any]:
 
 def _holds_only_names(path: Path) -> bool:
     """Zeek's dns.log, ssl.log and http.log have no rows to learn from. They name the channels of its conn.log."""
-    return path.is_file() and not open_contents(path, Tally()).table
+    try:
+        contents = open_contents(path, Tally())
+    except InputError:  # Opening it as a table names the fault.
+        return False
+    return not contents.table
 
 
 def _files(path: Path, tally: Tally, by_rules: bool) -> Iterator[Path]:
@@ -113,7 +117,8 @@ def _files(path: Path, tally: Tally, by_rules: bool) -> Iterator[Path]:
     taken = tables + (captures if by_rules or not tables else [])
     if not taken:
         raise InputError(f"{path}: the folder holds no capture or flow table")
-    tally.skip("files in folders that are not tables", len(found) - len(taken))
+    name_logs = [file for file in shown if file not in taken and file not in captures and _holds_only_names(file)]
+    tally.skip("files in folders that are not tables", len(found) - len(taken) - len(name_logs))
     yield from taken
 
 

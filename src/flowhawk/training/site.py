@@ -1,4 +1,4 @@
-"""Where the work on a data set is done. This is the site of one process; `flowhawk.spark` has that of a cluster."""
+"""Where training jobs run. This class runs them in this process, and `flowhawk.spark` has one for a cluster."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 Job = Callable[[Dataset, Watcher], Result]
-"""Whatever needs the rows themselves. Outside a job, a data set is good only for its names and classes."""
+"""Work that reads a data set's rows. On a cluster only jobs can, and other code sees just the names and classes."""
 
 
 class Site:

@@ -92,8 +92,8 @@ def _places(dataset: Dataset, rows: np.ndarray, by: str, seed: int, parts: int =
 
 
 def _lined_up(sizes: np.ndarray, random: np.random.Generator, share: float) -> np.ndarray:
-    """The places of groups of rows in a random line. With `share`, a group takes room by its size, and those that
-    would be over a quarter of the rows held out stand first, so that they are not."""
+    """Shuffle groups of rows, and give each a place from 0 to 1; the highest places are held out. With `share`, places
+    are spaced by the groups' sizes, and a group that alone would fill a quarter of that share gets a low place."""
     order = random.permutation(len(sizes))
     if not share:
         return (order + 0.5) / len(sizes)

@@ -29,7 +29,7 @@ def fit_hosts(site: SiteFlows, recipe: Recipe, watcher: Watcher) -> Part | None:
     if not families or not site.recordings([BENIGN]) or not any(map(np.any, checked)):
         return None
     watcher.stage(f"The rows have addresses and times: training the host model, for {updates:,} updates.")
-    # A label of the user's own can be learnt as snapshots only from the user's packets.
+    # Our lab has no packets of a label that the user made up. Without theirs, the model can score only logs.
     snapshots = {*families} <= {*FAMILIES} or any(timeline.view == SNAPSHOT for timeline in site.timelines)
     lab = [run for run in lab_sample() if run.family in (BENIGN, *families)]
     views = (SNAPSHOT, WHOLE, SPLIT) if snapshots else (WHOLE, SPLIT)

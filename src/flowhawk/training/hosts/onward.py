@@ -47,7 +47,7 @@ def tune_hosts(part: Part, site: SiteFlows, recipe: Recipe, watcher: Watcher) ->
     lab, (recorded, classes) = lab_sample(), site.episodes(families)
     views = (SNAPSHOT, WHOLE, SPLIT) if part.settings["looks"] else (WHOLE, SPLIT)
     unmarked = [replace(run, attack=~run.attack) for run in site.recordings([UNMARKED])]
-    rehearsal = Scenarios([*lab, *unmarked], recipe.seed, views=views)
+    to_keep = Scenarios([*lab, *unmarked], recipe.seed, views=views)
     look_alikes = [run for run in lab if run.family == BENIGN]
     wrong = _wrong_steps(before, recorded, margins)
     # Teaching an attack widens its family, at some cost in false alerts elsewhere. One that is found needs none.
@@ -66,7 +66,7 @@ def tune_hosts(part: Part, site: SiteFlows, recipe: Recipe, watcher: Watcher) ->
 
     def draw() -> Episodes:
         count = scenarios_for(updates)
-        held = rehearsal.draw(count // 2)
+        held = to_keep.draw(count // 2)
         parts = [replace(held, labels=np.full_like(held.labels, KEPT))]
         if names:
             varied = own.draw(count // 4)

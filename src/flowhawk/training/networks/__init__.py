@@ -1,1 +1,1 @@
-"""The networks that judge a flow alone. Each maps scaled rows to a logit for each class."""
+"""The networks that classify a flow alone. Each maps scaled rows to a logit for each class."""
