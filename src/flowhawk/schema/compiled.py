@@ -1,7 +1,7 @@
 """Kernels: functions that numba compiles once, and that later runs load as machine code.
 
-Importing numba and reading its own cache would take longer than all the rest of a small run, and that cache misses a
-change in a function that another file holds. So a run imports numba only when it has something to compile.
+Importing numba and reading its own cache would make a small run half as long again, and that cache misses a change in
+a function that another file holds. So a run imports numba only when it has something to compile.
 """
 
 import ctypes
