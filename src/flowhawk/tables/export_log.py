@@ -166,18 +166,19 @@ def _apply(habits: _Habits, records: np.ndarray) -> None:
 
 def _ports(cells: pl.Series, lookup: Callable[[str, Callable[[str], int]], np.ndarray]) -> np.ndarray:
     numbers = cells.cast(pl.Float64, strict=False)
-    if numbers.count() < cells.count():
-        return lookup(cells.name, _port)
     ports = np.nan_to_num(numbers.to_numpy())
-    if cells.dtype == pl.String and (ports % 1).any():  # A spreadsheet has written 17500 as 17.500.
-        ports = np.where(cells.str.contains(r"^\d\d?\.\d{3}$").fill_null(False), np.rint(ports * 1000), ports)
+    if numbers.count() < cells.count() or (cells.dtype == pl.String and (ports % 1).any()):
+        return lookup(cells.name, _port)
     return np.where(ports % 1, -1, ports)
 
 
 def _port(word: str) -> int:
     """By its number, also in hexadecimal, or by the name of its service. -1 if it is neither."""
+    if grouped := re.fullmatch(r"(\d\d?)[.,'\s](\d{3})", word):  # A spreadsheet has written 17500 as 17.500.
+        return int(grouped[1] + grouped[2])
     with suppress(ValueError, OverflowError):
-        return min(int(word, 16) if word.startswith("0x") else int(float(word or 0)), 1 << 16)
+        number = int(word, 16) if word.startswith("0x") else float(word or 0)
+        return min(int(number), 1 << 16) if number == int(number) else -1
     with suppress(OSError, ValueError):
         return socket.getservbyname(word.lower())
     return -1
