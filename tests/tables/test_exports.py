@@ -254,13 +254,21 @@ def test_files_of_one_capture_give_the_same_conversations(data_dir):
     assert len(first) == 50 and others == [first] * 4
 
 
-def test_a_port_with_a_thousands_mark_is_read_and_a_fraction_is_counted(saved):
+def test_a_port_with_a_thousands_point_is_read_and_a_fraction_is_counted(saved):
     rows = "".join(
         f"2018-03-14 09:00:00;2,5;192.0.2.1;192.0.2.2;{port};53;UDP;1;70\n"
-        for port in ("17.500", "40.000", "5 353", "8,080", "0x50", "443", "1.5")
+        for port in ("17.500", "40.000", "443", "1.5")
     )
     found = records_of(saved(f"ts;td;sa;da;sp;dp;pr;ipkt;ibyt\n{rows}".encode()), tally := Tally())
-    assert (found["sport"].tolist(), sum(tally.skipped.values())) == ([17500, 40000, 5353, 8080, 80, 443], 1)
+    assert (found["sport"].tolist(), sum(tally.skipped.values())) == ([17500, 40000, 443], 1)
+
+
+def test_ports_that_may_be_words_are_read_under_any_thousands_mark(saved):
+    ports = ("17.500", '"8,080"', "5 353", "0x50", "1.5")
+    rows = "".join(f"2018/03/14 09:00:00,2.5,udp,192.0.2.1,{port},->,192.0.2.2,53,INT,1,70,70\n" for port in ports)
+    header = "StartTime,Dur,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,TotPkts,TotBytes,SrcBytes"
+    found = records_of(saved(f"{header}\n{rows}".encode()), tally := Tally())
+    assert (found["sport"].tolist(), sum(tally.skipped.values())) == ([17500, 8080, 5353, 80], 1)
 
 
 def test_of_a_file_that_has_grown_only_the_new_records_are_read(saved):
