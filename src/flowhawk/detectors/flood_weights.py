@@ -58,9 +58,10 @@ def flagged_weights(traffic: Traffic, kinds: np.ndarray, window: int) -> np.ndar
     """For flows that the model flags. A login service holds a connection open by itself, to delay a refusal."""
     flows = traffic.flows
     held = np.select([traffic.login != 0, kinds == SLOW, held_open(flows)], [0, SLOW_WEIGHT, HELD_WEIGHT])
-    logged = np.minimum(traffic.requests, np.maximum(exchanges(flows) * share_within(flows, window), FEW_REQUESTS))
+    share = share_within(flows, window)
+    logged = np.minimum(traffic.requests, np.maximum(exchanges(flows) * share, FEW_REQUESTS))
     asked = np.where(flows["validity"] & f.HAS_SHAPE, traffic.requests, logged - LOGGED_HANDSHAKE)
-    sent = flows["fwd_packets"] * share_within(flows, window)
+    sent = flows["fwd_packets"] * share
     packets = EMPTY_WEIGHT * np.where(flows["bwd_bytes"] == 0, np.maximum(sent, 1), traffic.requests)
     return np.where(kinds >= SYNS, packets, np.maximum(asked, np.maximum(held, 1)))
 

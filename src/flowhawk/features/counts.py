@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowhawk.features.state import State
-from flowhawk.features.traits import AHEAD, PROBES, expect, mix
+from flowhawk.features.traits import AHEAD, PROBES, expect, first_slot, mix
 from flowhawk.schema.compiled import inlined, kernel
 
 FORGOTTEN_AFTER = 4
@@ -23,7 +23,7 @@ def new_table(state: State, name: str, slots: int, fields: list[Any]) -> np.ndar
 
 @inlined
 def _slot(table: np.ndarray, key: int, probe: int) -> int:
-    return (np.int64(np.uint64(key) >> np.uint64(16)) + probe) & (len(table) - 2)  # type: ignore[return-value]
+    return (first_slot(table[:-1], key) + probe) & (len(table) - 2)
 
 
 @inlined

@@ -47,7 +47,7 @@ def mix(key: int, value: int) -> np.uint64:
 
 
 @inlined
-def _home(table: np.ndarray, key: int) -> np.int64:
+def first_slot(table: np.ndarray, key: int) -> np.int64:
     return np.int64(np.uint64(key) >> np.uint64(16)) & (len(table) - 1)
 
 
@@ -55,7 +55,7 @@ def _home(table: np.ndarray, key: int) -> np.int64:
 def expect(table: np.ndarray, key: int) -> None:
     """Start to fetch the slots that a key can stand in: waiting for memory is most of the cost of finding it."""
     for line in range(PROBES * table.itemsize // 64 + 1):
-        prefetch(table, _home(table, key), 64 * line)
+        prefetch(table, first_slot(table, key), 64 * line)
 
 
 @inlined
@@ -65,7 +65,7 @@ def find(table: np.ndarray, key: int, now: int, evicted: np.ndarray) -> int:
     tag = np.uint64(key) | np.uint64(1)
     chosen, least = 0, np.inf
     for probe in range(PROBES):
-        slot = (_home(table, key) + probe) & (len(table) - 1)
+        slot = (first_slot(table, key) + probe) & (len(table) - 1)
         entry = table[slot]
         idle = abs(now - entry.last) / SECOND
         if entry.key == tag and idle < FORGET:

@@ -187,7 +187,8 @@ class Scorer:
         if self.hosts is None:
             return np.empty((len(records), 0), np.float32)
         first = ~is_later(records)
-        return _spread(self.hosts.context.by_target(copied(records.compress(first)["flow"])), first)
+        flows = copied((records if first.all() else records.compress(first))["flow"])
+        return _spread(self.hosts.context.by_target(flows), first)
 
     def score(self, records: np.ndarray, target_view: np.ndarray | None = None) -> Scored:
         """Settle the verdicts of the stream's next records, in place. Further snapshots of a flow get none."""

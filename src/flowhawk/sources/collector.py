@@ -44,7 +44,7 @@ class Collecting:
         return self.pairing.finish().flows
 
     def reading(self, *parts: np.ndarray) -> Reading:
-        flows = joined(list(parts))
+        flows = joined(parts)
         self._setup.tally.read["flows"] += len(flows)
         ended = flows if self._setup.wants_ended and len(flows) else None
         return Reading(FlowBatch(flows, dialect=DIALECT), backlog=self._backlog, ended=ended)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from flowhawk.schema.flow import FlowBatch
-from flowhawk.sources.seen import SEEN_ROWS, FileSource
+from flowhawk.sources.seen import FileSource
 from flowhawk.sources.source import Reading, Setup
 
 if TYPE_CHECKING:
@@ -43,13 +43,11 @@ class ExportLogs(FileSource):
     def _records(self, sizes: list[int]) -> Iterator[np.ndarray]:
         """`sizes` gains the bytes of input that have been used."""
         for log in self._logs:
-            positions, repeated, count = [0], self.reached.get(log.path, 0), 0
+            positions, count = [0], 0
             for records in log.batches(positions.append) if self.is_new(log.path) else ():
                 sizes.append(positions[-1] - positions[0])
                 del positions[:-1]
-                skipped = min(max(repeated - count, 0), len(records))
-                self.reached[log.path] = count = count + len(records)
-                self._setup.tally.skip(SEEN_ROWS, skipped)
+                skipped, count = self.repeated_rows(log.path, count, len(records)), count + len(records)
                 yield records[skipped:]
             sizes.append(positions[-1] - positions[0])
 

@@ -55,6 +55,7 @@ class FileSource(Source):
         """Whether a later run goes on from this one."""
         self.reached: dict[Path, int] = {}
         """How far each file has been read, in the source's own unit. At first, by an earlier run if it has grown."""
+        self._read_earlier: dict[Path, int] = {}
 
     def restore(self, state: State) -> None:
         self._seen, self.is_kept = SeenFiles(state), True
@@ -63,10 +64,18 @@ class FileSource(Source):
         if not self.read_before:
             self._left_out = {path for path, (_, whole) in known.items() if whole}
             self.reached = {path: reached for path, (reached, whole) in known.items() if reached and not whole}
+            self._read_earlier = dict(self.reached)
             self._setup.tally.skip(SEEN_FILES, len(self._left_out))
 
     def is_new(self, path: str | Path) -> bool:
         return Path(path) not in self._left_out
+
+    def repeated_rows(self, path: Path, first: int, count: int) -> int:
+        """How many of a file's `count` rows from row `first` on an earlier run has read. They count as skipped."""
+        repeated = min(max(self._read_earlier.get(path, 0) - first, 0), count)
+        self.reached[path] = first + count
+        self._setup.tally.skip(SEEN_ROWS, repeated)
+        return repeated
 
     def state(self) -> State:
         for path in filter(self.is_new, self.paths):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from flowhawk.sources.clock import LogTime
-from flowhawk.sources.seen import SEEN_ROWS, FileSource, SeenFiles
+from flowhawk.sources.seen import FileSource, SeenFiles
 from flowhawk.sources.source import Needs, Origin, Reading, Setup, State
 
 if TYPE_CHECKING:
@@ -40,15 +40,13 @@ class Tables(FileSource):
     def read(self) -> Iterator[Reading]:
         from flowhawk.tables.name_log import name_frames  # Here, as it needs polars.
 
-        time, repeated = LogTime(), dict(self.reached)
+        time = LogTime()
         yield Reading(backlog=True)  # The names are a backlog too, even if no table has new rows.
         for number, table in self._tables:
             rows = 0
             for reading in table_readings(table, self._setup.needs, number) if self.is_new(table.path) else ():
                 if batch := reading.flows:
-                    skipped = min(max(repeated.get(table.path, 0) - rows, 0), len(batch))
-                    self.reached[table.path] = rows = rows + len(batch)
-                    self._setup.tally.skip(SEEN_ROWS, skipped)
+                    skipped, rows = self.repeated_rows(table.path, rows, len(batch)), rows + len(batch)
                     reading.flows = batch[skipped:] if skipped else batch
                     if self.is_kept:  # A time far in the future does harm only if a later run goes on from it.
                         time.hear(reading.flows, self._setup.tally)

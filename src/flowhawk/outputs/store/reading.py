@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowhawk.alerts.alert import Alert, Suspect
+from flowhawk.alerts.distinct import among
 from flowhawk.alerts.stories import STEPS_PER_SIGN, Story, steps_of, story_of
 from flowhawk.outputs.store.health import Health
 from flowhawk.outputs.store.records import alert_from, from_json
@@ -72,7 +73,7 @@ class Reader:
         ids, packed = self._columns(["id", "end / 1000 << 3 | 2 * severity + background"], source, [*clauses.values()])
         for wanted in matching:
             order = np.argsort(ids)
-            order = order[_among(ids[order], np.sort(wanted))]
+            order = order[among(ids[order], wanted)]
             ids, packed = ids[order], packed[order]
         order = np.argsort(packed, kind="stable")[::-1]
         ids, packed = ids[order], packed[order]
@@ -156,8 +157,3 @@ class Reader:
         joined = ", ".join(f"group_concat({column})" for column in columns)
         texts = self.connection.execute(f"SELECT {joined} FROM {source}", values).fetchone()
         return [np.fromstring(text or "", np.int64, sep=",") for text in texts]
-
-
-def _among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Which of the values are wanted. Both are sorted, which makes this several times faster than np.isin."""
-    return np.append(wanted, -1)[wanted.searchsorted(values)] == values

@@ -10,6 +10,7 @@ from flowhawk.schema import flow as f
 from flowhawk.schema.families import ANOMALY
 from flowhawk.schema.hints import PROTOCOL_HINTS
 from flowhawk.schema.order import start_order
+from flowhawk.schema.records import joined
 from flowhawk.training.hosts import hostile
 from flowhawk.training.hosts import variation as vary
 from flowhawk.training.hosts.episodes import NORMAL, STRANGE, Episodes, named
@@ -78,7 +79,7 @@ class Scenarios:
             for piece in (piece for piece in pieces if len(np.unique(piece["src_lo"])) < 10):
                 vary.aim(piece, "src", np.array([f.IPV4_PREFIX | 0x0A000001], np.uint64))
         attacks = hostile.attacks(self._pools, view, self._families)
-        flows = np.concatenate([part.view(f"V{f.FLOW.itemsize}") for part in (*(a for _, a in attacks), *pieces)])
+        flows = joined([*(attack for _, attack in attacks), *pieces])
         flows, sent = flows.view(f.FLOW), sum(len(attack) for _, attack in attacks)
         if attacks and self._pools.chance(0.75):
             places = {"as_local": self._pools.chance(0.7), "on_local": self._pools.chance(0.5), "on_service": True}
